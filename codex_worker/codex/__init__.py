@@ -1,0 +1,1 @@
+"""Codex: the ways into it, the roles of its workers, and the sandbox policy."""

@@ -1,0 +1,160 @@
+"""`codex-worker.toml`: its keys, their defaults, and errors that say what to write instead."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
+
+from codex_worker.errors import SetupError
+from codex_worker.text import read_text
+from codex_worker.values import Value
+
+FILE_NAME = "codex-worker.toml"
+MAX_JOBS = 256
+
+Count = Annotated[int, Field(ge=1, le=MAX_JOBS)]
+Seconds = Annotated[float, Field(gt=0)]
+Command = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+ReviewMode = Literal["none", "pm", "claude", "codex"]
+BackendName = Literal["app-server", "exec", "mcp"]
+
+
+class Table(Value):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(key, cls.model_fields, n=1)
+                hint = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(cls.model_fields)}."
+                raise ValueError(f"unknown key `{key}`. {hint}")
+        return table
+
+
+class Access(Table):
+    """What a gate or role gets beyond its worktree and private folders."""
+
+    env: dict[str, str] | list[str] = []
+    """Variables to set, or the names of the user's own to pass through."""
+    network: bool | list[str] = False
+    """`true` for the whole network, the host's own ports and sockets included, or a list of domains."""
+    writable: list[str] = []
+
+
+class Gate(Access):
+    name: Command
+    run: Command
+    timeout: Seconds = 1800
+    sandbox: bool = True
+
+
+class McpServer(Table):
+    """An MCP server of a role. With neither `command` nor `url`, it is the server of that name in `.mcp.json`."""
+
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    enabled_tools: list[str] | None = None
+    disabled_tools: list[str] = []
+    required: bool = False
+    startup_timeout: Seconds | None = None
+    when: str = ""
+    """When to use its tools, for the worker's instructions."""
+
+
+class Role(Access):
+    model: str | None = None
+    effort: str | None = None
+    sandbox: Literal["workspace-write", "read-only", "danger-full-access"] = "workspace-write"
+    instructions: str = ""
+    skills: list[str] = []
+    mcp: dict[Name, McpServer] = {}
+
+    @field_validator("mcp", mode="before")
+    @classmethod
+    def _names_alone(cls, servers: Any) -> Any:
+        return {str(name): {} for name in servers} if isinstance(servers, list) else servers
+
+
+class ScreenSettings(Table):
+    """Globs, in gitignore style, that add to what the screen knows."""
+
+    protected: list[str] = []
+    tests: list[str] = []
+    source: list[str] = []
+    """Files that look like tests and are not."""
+
+
+class Config(Table):
+    plan: str = "Plans.md"
+    markers: dict[str, Literal["todo", "wip", "done", "blocked", "withdrawn"]] = {}
+    parallel: Count = 3
+    max_attempts: Count = 3
+    token_budget: Annotated[int, Field(ge=1)] | None = None
+
+    backend: BackendName = "app-server"
+    replace_system_prompt: bool = False
+    turn_timeout: Seconds = 3600
+    stall_timeout: Seconds = 600
+    roles: dict[Name, Role] = {}
+    """The role named `default` serves the tasks that name none."""
+
+    gates: list[Gate] | None = None
+    """Detected when absent."""
+    gate_jobs: Count | None = None
+    setup: Command | None = None
+    setup_env: dict[str, str] | list[str] = []
+    setup_timeout: Seconds = 1800
+    cluster: str | None = None
+    cluster_sends_included: bool = False
+
+    screen: ScreenSettings = Field(default_factory=ScreenSettings)
+    review: ReviewMode = "none"
+    review_model: str | None = None
+    review_timeout: Seconds = 900
+
+    @field_validator("gates")
+    @classmethod
+    def _distinct_names(cls, gates: list[Gate] | None) -> list[Gate] | None:
+        names = [gate.name for gate in gates or ()]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two gates are named `{repeated[0]}`. Rename one.")
+        return gates
+
+    @classmethod
+    def load(cls, root: Path) -> Self:
+        """The config of the checkout at `root`; the defaults when it has none."""
+        path = root / FILE_NAME
+        try:
+            return cls.model_validate(tomllib.loads(read_text(path)) if path.exists() else {})
+        except tomllib.TOMLDecodeError as error:
+            raise SetupError(f"{FILE_NAME} is not valid TOML: {error}. Mend that line.") from error
+        except RecursionError as error:
+            raise SetupError(f"{FILE_NAME} nests too deeply. No setting needs more than five levels.") from error
+        except ValidationError as error:
+            raise SetupError(f"{FILE_NAME}: {_explain(error)}") from error
+
+    def overridden(self, **options: object) -> Self:
+        """This config with the command's options, where given, on top."""
+        given = {key: value for key, value in options.items() if value is not None}
+        try:
+            return self.model_validate(dict(self) | given)
+        except ValidationError as error:
+            raise SetupError(f"--{_explain(error).replace('_', '-', 1)}") from error
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    place = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+    if first["type"] == "value_error":
+        return f"{place}: {first['ctx']['error']}".removeprefix(": ")
+    if first["type"] == "missing":
+        return f"{place} is missing. Add it."
+    return f"{place}: {first['msg'].replace('Input should be', 'give', 1)}, not {first['input']!r:.60}."

@@ -1,0 +1,151 @@
+"""Child processes that cannot outlive us, whichever way we end."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import anyio
+import psutil
+from anyio.abc import Process
+
+from codex_worker.concurrency import background
+from codex_worker.logs import Capture
+
+OWNER_VARIABLE = "CODEX_WORKER_OWNER"
+
+# Leaves a shell in the child's process group, reading a pipe that only we can write to. When we die, even by
+# SIGKILL, the read ends and the shell kills the group. It also keeps the group's id from being reused.
+_WITH_LIFELINE = '( (read -r _ <"/dev/fd/$0"; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@"'
+
+_owner: ContextVar[str] = ContextVar("owner", default="")
+
+Stream = int | IO[bytes]
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int | None
+    """None when the time ran out."""
+    output: str
+    errors: str = ""
+
+
+@asynccontextmanager
+async def spawn(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: Stream = subprocess.PIPE,
+    stdout: Stream = subprocess.PIPE,
+    stderr: Stream = subprocess.PIPE,
+) -> AsyncIterator[Process]:
+    """Run `argv` in a process group of its own, which is killed when the block ends."""
+    with _pipe() as (lifeline, _):
+        with anyio.CancelScope(shield=True):
+            process = await anyio.open_process(
+                ["/bin/sh", "-c", _WITH_LIFELINE, str(lifeline), *argv],
+                cwd=cwd,
+                env={**env, OWNER_VARIABLE: _owner.get()},
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=[lifeline],
+                start_new_session=True,
+            )
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+                os.killpg(process.pid, signal.SIGKILL)
+            with anyio.CancelScope(shield=True):
+                await process.aclose()
+
+
+async def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    input: bytes = b"",
+    timeout: float | None = None,
+    on_output: Callable[[bytes], object] | None = None,
+    separate_errors: bool = False,
+) -> Finished:
+    """Run `argv` to its end, keeping a bounded part of what it prints. A daemon that it leaves is not waited for."""
+    output, errors, status = Capture(), Capture(), None
+
+    def on_stdout(data: bytes) -> None:
+        output.write(data)
+        if on_output:
+            on_output(data)
+
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(input)
+        stdin.seek(0)
+        async with _drained(on_stdout) as stdout, _drained(errors.write) as stderr:
+            stderr = stderr if separate_errors else stdout
+            async with spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr) as process:
+                with anyio.move_on_after(timeout):
+                    status = await process.wait()
+    return Finished(status, output.text(), errors.text())
+
+
+@contextmanager
+def owned_by(owner: str) -> Iterator[None]:
+    """Mark what this block spawns, and end all that bears the mark both before and after it.
+
+    That reaches what left its process group, and what an earlier block left behind. A pid would not do, as it
+    may be someone else's by now.
+    """
+    _end_marked(owner)
+    token = _owner.set(owner)
+    try:
+        yield
+    finally:
+        _owner.reset(token)
+        _end_marked(owner)
+
+
+def _end_marked(owner: str) -> None:
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(OWNER_VARIABLE) == owner:
+                process.kill()
+
+
+@contextmanager
+def _pipe() -> Iterator[tuple[int, int]]:
+    reading, writing = os.pipe()
+    try:
+        yield reading, writing
+    finally:
+        os.close(reading)
+        os.close(writing)
+
+
+@asynccontextmanager
+async def _drained(consume: Callable[[bytes], None]) -> AsyncIterator[int]:
+    """A pipe whose contents go to `consume` for as long as the block runs, whoever else still holds it."""
+
+    def drain() -> None:
+        with suppress(BlockingIOError):
+            consume(os.read(reading, 1 << 20))
+
+    async def keep_draining() -> None:
+        while True:
+            await anyio.wait_readable(reading)
+            drain()
+
+    with _pipe() as (reading, writing):
+        os.set_blocking(reading, False)
+        async with background(keep_draining):
+            yield writing
+        drain()

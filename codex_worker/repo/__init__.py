@@ -1,0 +1,1 @@
+"""git: the repository, the worktree pool, merging and landing."""

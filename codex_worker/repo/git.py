@@ -1,0 +1,104 @@
+"""The one place that runs git, in a way that no setting, variable, hook or filter can bend."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from codex_worker.errors import GitError, SetupError
+
+# Hooks and monitors can live in the tree, where a worker writes. A background gc trips over a half-made worktree.
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "color.ui=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    "log.showSignature=false",
+)
+# Who the user is, where their config is and where git's own programs are. Any other GIT_* variable is dropped.
+_INHERITED = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
+
+
+@dataclass(frozen=True)
+class Git:
+    """git in `folder`. Output is decoded as file names are, so odd bytes in a path survive the round trip."""
+
+    folder: Path
+    settings: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    async def __call__(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        """What the command printed, less the last newline. It must succeed."""
+        return _text(await self.raw(*args, input=input, env=env))
+
+    async def raw(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        done = await self.attempt(*args, input=input, env=env)
+        if done.returncode:
+            raise failure(done)
+        return done.stdout
+
+    async def maybe(self, *args: str) -> str | None:
+        """What the command printed, or None if it failed."""
+        done = await self.attempt(*args)
+        return None if done.returncode else _text(done.stdout)
+
+    async def fields(self, *args: str, input: bytes = b"") -> list[str]:
+        """The NUL-terminated fields of a command that was given `-z`."""
+        return os.fsdecode(await self.raw(*args, input=input)).split("\0")[:-1]
+
+    async def attempt(
+        self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        return await anyio.to_thread.run_sync(partial(self.blocking, *args, input=input, env=env))
+
+    def blocking(
+        self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        process = self.start(*args, env=env)
+        output, errors = process.communicate(input)
+        return subprocess.CompletedProcess(args, process.returncode, output, errors)
+
+    def start(self, *args: str, env: Mapping[str, str] | None = None) -> "subprocess.Popen[bytes]":
+        try:
+            import git  # GitPython runs `git version` as it is imported
+        except ImportError as error:
+            raise SetupError("git is not on PATH. Install git 2.38 or later.") from error
+        if not self.folder.is_dir():  # GitPython would fall back to our own working directory
+            raise GitError(f"The folder {self.folder} is gone. Restore it and run again.")
+        own = {**self.env, **(env or {}), "GIT_TERMINAL_PROMPT": "0"}
+        foreign = [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_INHERITED)]
+        unset = [f"-u{name}" for name in foreign if name not in own]
+        settings = [word for setting in _SETTINGS + self.settings for word in ("-c", setting)]
+        handle = git.Git(self.folder).execute(
+            [*(["env", *unset] if unset else []), "git", *settings, *args],
+            as_process=True,
+            istream=subprocess.PIPE,
+            env=own,
+            start_new_session=True,  # Ctrl-C must not stop git halfway through the user's files
+        )
+        process, handle.proc = handle.proc, None  # or the handle kills git as it is collected
+        assert process
+        return process
+
+
+def failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
+    said = done.stderr.decode(errors="replace").strip()[-500:]
+    return GitError(f"git {done.args[0]} failed: {said}\nMend that and run again; no work is lost.")
+
+
+def nul_terminated(fields: list[str]) -> bytes:
+    return b"".join(os.fsencode(field) + b"\0" for field in fields)
+
+
+def _text(output: bytes) -> str:
+    return os.fsdecode(output).removesuffix("\n")

@@ -1,0 +1,39 @@
+"""Worktrees are dear to make and cheap to reset, so they are kept and leased, across tasks and runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, count
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.worktree import Worktree
+
+Kind = Literal["worker", "gate", "review"]
+
+
+class WorktreePool:
+    """The worktrees of one kind. No worktree changes its kind, so no gate runs where a worker has been."""
+
+    def __init__(self, repo: Repository, kind: Kind) -> None:
+        self._repo = repo
+        self._kind = kind
+
+    @contextmanager
+    def lease(self, prefer: Path | None = None) -> Iterator[Worktree]:
+        """A worktree that no other process holds, in whatever state it was left: `reset` it before use."""
+        self._repo.cache_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+        preferred = [prefer] if prefer and prefer.parent == self._repo.cache_dir else []
+        for folder in chain(preferred, (self._repo.cache_dir / f"{self._kind}-{number}" for number in count(1))):
+            lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            try:
+                yield Worktree(self._repo, folder)
+            finally:
+                lock.release()
+            return

@@ -1,0 +1,194 @@
+"""One disposable checkout: putting a commit in it, and saving what is in it as a commit."""
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import anyio
+from filelock import AsyncFileLock
+from pydantic import ValidationError
+
+from codex_worker.errors import GitError
+from codex_worker.repo.git import Git, nul_terminated
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.submodules import fill_submodules
+from codex_worker.values import Value
+
+# What tools leave behind. None of it enters a commit, whether or not the project ignores it.
+LEFTOVERS = (
+    *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
+    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
+    *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
+)
+# Every file is checked out, and every edit is seen.
+_SETTINGS = ("core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
+
+
+class _Manifest(Value):
+    """What is in a worktree besides its commit. It is on disk, so a later run can still save the work."""
+
+    git_dir: str
+    kept: frozenset[str] = frozenset()
+    supplied: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: str
+    nested: tuple[str, ...]
+    """Folders that held a repository of their own. Their files are in the tree like any others."""
+
+
+class Worktree:
+    """A folder in the user's cache that holds the checkout, what sandboxed code may also write, and our notes."""
+
+    def __init__(self, repo: Repository, folder: Path) -> None:
+        self.repo = repo
+        self.folder = folder
+        """Out of the sandbox's reach: notes on this worktree can be kept here."""
+        self.path = folder / folder.name
+        self.private = folder / "private"
+        """For HOME, TMPDIR and caches."""
+
+    @property
+    def git(self) -> Git:
+        # Named outright, because the `.git` file lies where a worker has been.
+        env = {"GIT_DIR": self._manifest.git_dir, "GIT_WORK_TREE": str(self.path)}
+        return Git(self.path, self.repo.git.settings + _SETTINGS, env)
+
+    @property
+    def exists(self) -> bool:
+        try:
+            return self.path.is_dir() and Path(self._manifest.git_dir, "HEAD").exists()
+        except (FileNotFoundError, ValidationError):
+            return False
+
+    @property
+    def kept(self) -> frozenset[str]:
+        """The untracked paths that outlive `reset` and stay out of snapshots, such as installed dependencies."""
+        return self._manifest.kept
+
+    def keep(self, paths: Iterable[str]) -> None:
+        self._note(kept=frozenset(path.rstrip("/") for path in paths))
+
+    async def untracked(self) -> list[str]:
+        """Everything outside the commit, ignored or not. A wholly untracked folder is one entry."""
+        paths = await self.git.fields("ls-files", "-z", "--others", "--directory")
+        return [path.rstrip("/") for path in paths if path not in self._manifest.supplied]
+
+    async def reset(self, commit: str) -> None:
+        """Make the files those of `commit`, plus the kept ones. A worktree that resists is made anew."""
+        if self.exists:
+            try:
+                return await self._check_out(commit)
+            except GitError:
+                pass
+        await self._create(commit)
+        return await self._check_out(commit)
+
+    def supply(self, files: Mapping[str, bytes]) -> None:
+        """Put files from the user's checkout here until the next `reset`. Unless edited, no snapshot shows them."""
+        self._note(supplied=self._manifest.supplied | {name: sha256(data).hexdigest() for name, data in files.items()})
+        for name, data in files.items():
+            self.clear(name).write_bytes(data)
+
+    def clear(self, name: str) -> Path:
+        """Make room at `name` and return its path. No link that a commit put on the way is followed."""
+        path = self.path
+        for folder in Path(name).parts[:-1]:
+            path /= folder
+            if path.is_symlink() or path.is_file():
+                path.unlink()
+            path.mkdir(exist_ok=True)
+        remove(self.path / name)
+        return self.path / name
+
+    async def modified(self) -> list[str]:
+        """The tracked files that differ from the commit."""
+        paths = await self.git.fields("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
+        return [path for path in paths if not self._as_supplied(path)]
+
+    async def snapshot(self) -> Snapshot:
+        """Store the files as a tree, less what is ignored, kept, supplied or a tool's leftover."""
+        excluded = [f"--exclude={pattern}" for pattern in (*LEFTOVERS, *map(_literal, self.kept))]
+        nested: list[str] = []
+        while True:
+            new = await self.git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
+            # git would record a nested repository as a bare commit id, losing its files.
+            repositories = [path.rstrip("/") for path in new if path.endswith("/")]
+            if not repositories:
+                break
+            nested += repositories
+            for path in repositories:
+                remove(self.path / path / ".git")
+        paths = await self.modified() + [path for path in new if not self._as_supplied(path)]
+        if paths:
+            flags = ("--add", "--remove", "--replace", "-z", "--stdin")
+            await self.git("update-index", *flags, input=nul_terminated(paths))
+        return Snapshot(await self.git("write-tree"), tuple(nested))
+
+    async def destroy(self) -> None:
+        if self.exists:
+            remove(Path(self._manifest.git_dir))
+        await anyio.to_thread.run_sync(remove, self.folder)
+
+    async def _check_out(self, commit: str) -> None:
+        for lock in Path(self._manifest.git_dir).glob("*.lock"):  # from a git that was killed
+            lock.unlink()
+        await self.git("checkout", "--quiet", "--force", "--detach", commit)
+        await self.git("clean", "-ffdxq", *(f"--exclude={_literal(path)}" for path in self.kept))
+        await fill_submodules(self.repo, commit, self.path)
+        self._note(supplied={})
+
+    async def _create(self, commit: str) -> None:
+        await self.destroy()
+        self.private.mkdir(parents=True, mode=0o700)
+        # Parallel additions race on the repository's config.
+        async with AsyncFileLock(self.repo.cache_dir / "add.lock", poll_interval=0.005):
+            await self.repo.git(
+                "worktree", "add", "-q", "-f", "-f", "--no-checkout", "--detach", str(self.path), commit
+            )
+        pointer = os.fsdecode((self.path / ".git").read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
+        self._save(_Manifest(git_dir=str((self.path / pointer).resolve())))
+
+    def _as_supplied(self, name: str) -> bool:
+        digest, path = self._manifest.supplied.get(name), self.path / name
+        return digest is not None and path.is_file() and sha256(path.read_bytes()).hexdigest() == digest
+
+    @cached_property
+    def _manifest(self) -> _Manifest:
+        return _Manifest.model_validate_json((self.folder / "manifest.json").read_bytes())
+
+    def _note(self, **changes: object) -> None:
+        if (manifest := self._manifest.model_copy(update=changes)) != self._manifest:
+            self._save(manifest)
+
+    def _save(self, manifest: _Manifest) -> None:
+        draft = self.folder / "manifest.new"
+        draft.write_text(manifest.model_dump_json())
+        draft.replace(self.folder / "manifest.json")
+        self._manifest = manifest
+
+
+def remove(path: Path) -> None:
+    """Delete whatever is at `path`, read-only folders included. Links are not followed."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(stat.S_IRWXU)
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+    shutil.rmtree(path)
+
+
+def _literal(path: str) -> str:
+    """A gitignore pattern for this one path."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)

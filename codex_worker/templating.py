@@ -1,0 +1,31 @@
+"""Renders `templates/`. A project overrides one by putting a file of the same name in its own folder."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from codex_worker.errors import SetupError
+
+OVERRIDES = ".codex-worker/templates"
+
+
+def render(name: str, root: Path | None, /, **values: object) -> str:
+    """Render template `name`, preferring the version in the checkout at `root`. HTML templates escape their values."""
+    try:
+        return _environment(root).get_template(name).render(values)
+    except jinja2.TemplateError as error:
+        raise SetupError(f"The template {name} is broken: {error}. Mend or delete it in {OVERRIDES}.") from error
+
+
+@cache
+def _environment(root: Path | None) -> jinja2.Environment:
+    own = [jinja2.FileSystemLoader(root / OVERRIDES, encoding="utf-8-sig")] if root else []
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader([*own, jinja2.PackageLoader("codex_worker.templates", "")]),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )

@@ -1,0 +1,64 @@
+"""Small values that every layer shares."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+State = Literal["pending", "working", "checking", "review", "done", "failed", "blocked", "cancelled"]
+Reason = Literal[
+    "proof_missing",
+    "proof_mismatch",
+    "no_change",
+    "gate_failed",
+    "conflict",
+    "timeout",
+    "codex_failed",
+    "gave_up",
+    "rejected",
+    "suspect",
+    "dependency",
+    "base_red",
+    "checkout_dirty",
+]
+
+
+class Value(BaseModel):
+    """Immutable plain data. Validators are built on first use, which keeps short commands quick."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Usage(Value):
+    """Tokens. `cached` is the part of `input` that came from the provider's cache."""
+
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+    def __add__(self, other: Self) -> "Usage":
+        return Usage(
+            input=self.input + other.input, cached=self.cached + other.cached, output=self.output + other.output
+        )
+
+    def since(self, earlier: Self) -> "Usage":
+        """What was used after `earlier`, given that Codex counts over a whole thread."""
+        if self.total < earlier.total:  # the count started again
+            return self
+        return Usage(
+            input=self.input - earlier.input, cached=self.cached - earlier.cached, output=self.output - earlier.output
+        )
+
+
+class Finding(Value):
+    """Something in a change that the PM should look at before it lands."""
+
+    layer: Literal["protected", "structural", "secret", "replay", "review"]
+    rule: str
+    message: str
+    path: str | None = None
+    line: int | None = None
+    evidence: str = ""

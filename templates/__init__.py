@@ -1,0 +1,1 @@
+"""Prompts, skills and starter files, as Jinja2 templates."""
