@@ -1,10 +1,22 @@
 """The sandbox policy, written once for workers, gates and set-up."""
 
+import shlex
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from codex_worker import processes
+from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, toml
+from codex_worker.errors import SetupError
+from codex_worker.text import one_line
 
 Mode = Literal["workspace-write", "read-only", "danger-full-access"]
+
+_NEEDS_PROXY = (
+    '[ "$CODEX_NETWORK_PROXY_ACTIVE" = 1 ] || { echo "the sandbox has no network proxy" >&2; exit 125; }; exec "$@"'
+)
 
 
 @dataclass(frozen=True)
@@ -19,3 +31,93 @@ class Sandbox:
     network: bool | tuple[str, ...] = False
     """False leaves it a loopback of its own; domains are let through; True is the host's whole network."""
     mode: Mode = "workspace-write"
+
+    @property
+    def proxied(self) -> bool:
+        """Whether Codex's proxy is all that stands between it and the network."""
+        return self.mode == "workspace-write" and self.network is not True
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.env | {INSIDE_VARIABLE: "1"}
+
+
+def policy(sandbox: Sandbox) -> dict[str, Any]:
+    """The settings of Codex that hold commands to `sandbox`."""
+    domains = sandbox.network if isinstance(sandbox.network, tuple) else ()
+    return {
+        "sandbox_mode": sandbox.mode,
+        "sandbox_workspace_write": {
+            "writable_roots": [str(path) for path in sandbox.writable],
+            "exclude_slash_tmp": True,
+            "exclude_tmpdir_env_var": True,
+            # With the network off, Codex also forbids loopback and the socket pair that wakes an event loop.
+            "network_access": True,
+        },
+        "features": {
+            "network_proxy": {
+                "enabled": sandbox.proxied,
+                "allow_local_binding": True,
+                "domains": dict.fromkeys(domains, "allow"),
+            }
+        },
+        "shell_environment_policy": {
+            "inherit": "all",
+            "exclude": [],
+            "set": sandbox.variables,
+            "include_only": [*sandbox.variables, processes.OWNER_VARIABLE],
+        },
+        "allow_login_shell": False,
+        "projects": {str(sandbox.folder.resolve()): {"trust_level": "untrusted"}},
+    }
+
+
+async def run_sandboxed(
+    codex: Codex,
+    sandbox: Sandbox,
+    command: str,
+    *,
+    timeout: float | None,
+    on_output: Callable[[bytes], object] | None = None,
+) -> processes.Finished:
+    """Run a shell command in `sandbox`. Neither the user's Codex config nor the worktree's has a say."""
+    argv = ["/bin/sh", "-c", command]
+    if sandbox.mode == "danger-full-access":
+        return await processes.run(
+            argv, cwd=sandbox.folder, env=sandbox.variables, timeout=timeout, on_output=on_output
+        )
+    if sandbox.proxied:
+        argv = ["/bin/sh", "-c", _NEEDS_PROXY, "sh", *argv]
+    with tempfile.TemporaryDirectory(prefix="codex-worker-") as home:
+        lines = (f"{key} = {toml(value)}\n" for key, value in policy(sandbox).items())
+        Path(home, "config.toml").write_text("".join(lines), encoding="utf-8")
+        # Codex starts its output with a warning when its home lies in its temporary folder.
+        Path(home, "tmp").mkdir()
+        return await processes.run(
+            # This subcommand takes the mode from its arguments alone.
+            [*codex.command("sandbox", settings={"sandbox_mode": sandbox.mode}), "--", *argv],
+            cwd=sandbox.folder,
+            env=codex.environment() | {"CODEX_HOME": home, "TMPDIR": f"{home}/tmp"},
+            timeout=timeout,
+            on_output=on_output,
+        )
+
+
+async def require_sandbox(codex: Codex, scratch: Path) -> None:
+    """Refuse to go on unless a command is really held to its folder, and behind the proxy."""
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        inside, outside = Path(name, "inside"), Path(name, "outside")
+        inside.mkdir()
+        probe = f": > written; : > {shlex.quote(str(outside))}"
+        done = await run_sandboxed(codex, Sandbox(inside), probe, timeout=ANSWER_SECONDS)
+        if outside.exists():
+            cause = "a command wrote outside its folder"
+        elif not (inside / "written").exists():
+            cause = one_line(done.output[-400:], 400) or "it ran no command"
+        else:
+            return
+    raise SetupError(
+        f"Codex's sandbox does not work here: {cause}. Update Codex. On Linux it needs user namespaces, "
+        "which a container or AppArmor may forbid."
+    )

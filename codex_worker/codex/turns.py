@@ -1,0 +1,169 @@
+"""What every backend offers, and one turn of a worker under its deadlines."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import anyio
+
+from codex_worker.codex.faults import Fault
+from codex_worker.codex.roles import ResolvedRole
+from codex_worker.codex.sandbox import Sandbox
+from codex_worker.events import ActivityKind
+from codex_worker.values import Usage
+
+MAX_ACTIVITY_CHARS = 16_000
+MAX_MESSAGE_CHARS = 1_000_000
+MAX_TURN_CHARS = 4_000_000
+OPENING_SECONDS = 120
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Who works where. With a `thread`, that conversation goes on."""
+
+    sandbox: Sandbox
+    role: ResolvedRole
+    instructions: str
+    thread: str | None = None
+    replace_system_prompt: bool = False
+
+
+@dataclass(frozen=True)
+class ThreadKnown:
+    thread: str
+
+
+@dataclass(frozen=True)
+class Activity:
+    kind: ActivityKind
+    text: str
+
+
+@dataclass(frozen=True)
+class Spent:
+    usage: Usage
+
+
+Signal = ThreadKnown | Activity | Spent
+
+
+@dataclass(frozen=True)
+class TurnResult:
+    thread: str | None
+    messages: list[str]
+    """The worker's own words. Of very many, the first and the latest are kept."""
+    usage: Usage
+    """Over the whole thread."""
+    fault: Fault | None = None
+
+
+class Progress:
+    """What a backend tells of a turn as it goes. Each call is a sign of life, and puts off the stall."""
+
+    def __init__(self, on_signal: Callable[[Signal], object], stall_timeout: float) -> None:
+        self.thread: str | None = None
+        self.usage = Usage()
+        self.messages: deque[str] = deque()
+        self.trouble: Fault | None = None
+        """What Codex is trying to get over by itself."""
+        self.stall = anyio.CancelScope(deadline=anyio.current_time() + max(stall_timeout, OPENING_SECONDS))
+        self._stall_timeout = stall_timeout
+        self._on_signal = on_signal
+        self._running: set[str] = set()
+        self._kept_chars = 0
+
+    def alive(self) -> None:
+        self.stall.deadline = math.inf if self._running else anyio.current_time() + self._stall_timeout
+
+    def in_thread(self, thread: str) -> None:
+        if thread != self.thread:
+            self.thread = thread
+            self._on_signal(ThreadKnown(thread))
+
+    def started(self, item: str, kind: ActivityKind, text: str) -> None:
+        """A command or tool call begins. However long it is silent, that is no stall."""
+        self._running.add(item)
+        self.did(kind, text)
+
+    def ended(self, item: str, output: str = "") -> None:
+        self._running.discard(item)
+        self.did("output", output)
+
+    def did(self, kind: ActivityKind, text: str) -> None:
+        self.trouble = None
+        self.alive()
+        if text:
+            self._on_signal(Activity(kind, _shortened(text, MAX_ACTIVITY_CHARS)))
+
+    def said(self, text: str) -> None:
+        self.messages.append(_shortened(text, MAX_MESSAGE_CHARS))
+        self._kept_chars += len(self.messages[-1])
+        while self._kept_chars > MAX_TURN_CHARS:
+            self._kept_chars -= len(self.messages[1])  # the first tends to hold the proof
+            del self.messages[1]
+        self.did("message", text)
+
+    def spent(self, usage: Usage) -> None:
+        if usage != self.usage:
+            self.usage = usage
+            self._on_signal(Spent(usage))
+
+    def warn(self, text: str) -> None:
+        self._on_signal(Activity("warning", _shortened(text, MAX_ACTIVITY_CHARS)))
+
+    def retrying(self, trouble: Fault) -> None:
+        """Codex reconnects, at times without end, so this is the one event that is no sign of life."""
+        self.trouble = trouble
+        self.warn(trouble.message)
+
+
+class Session(Protocol):
+    """One Codex, ready for one turn."""
+
+    async def turn(self, prompt: str, output_schema: Json | None, progress: Progress) -> Fault | None:
+        """Run the turn to its end. `take_turn` sets the deadlines."""
+
+    async def steer(self, text: str) -> bool:
+        """Say `text` to the worker in mid-turn. False when it cannot be reached."""
+
+
+class Backend(Protocol):
+    """A way into Codex."""
+
+    def session(self, worker: Worker) -> AbstractAsyncContextManager[Session]:
+        """Get Codex ready for `worker`. A fault on the way becomes the result of the turn.
+
+        Once the block is left, nothing that Codex started is running.
+        """
+
+
+async def take_turn(
+    session: Session,
+    prompt: str,
+    *,
+    timeout: float,
+    stall_timeout: float,
+    on_signal: Callable[[Signal], object] = lambda _: None,
+    output_schema: Json | None = None,
+) -> TurnResult:
+    """Give the worker `prompt` and wait for the end. Its commands may run on until the session is left."""
+    progress = Progress(on_signal, stall_timeout)
+    with anyio.move_on_after(timeout) as whole, progress.stall:
+        fault = await session.turn(prompt, output_schema, progress)
+    if whole.cancelled_caught:
+        fault = progress.trouble or Fault("timeout", f"The turn was still going after {timeout:g} s.")
+    elif progress.stall.cancelled_caught:
+        fault = progress.trouble or Fault("timeout", f"Codex was silent for {stall_timeout:g} s.")
+    return TurnResult(progress.thread, list(progress.messages), progress.usage, fault)
+
+
+def _shortened(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[… {len(text) - limit:,} characters left out …]\n{text[-limit // 2 :]}"
