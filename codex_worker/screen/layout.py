@@ -1,0 +1,132 @@
+"""What a file is for, judged by its path: source, a test, or something that sets up or steers the checks."""
+
+import re
+from enum import Enum, auto
+from posixpath import basename, normpath, splitext
+
+from codex_worker.config import Config
+from codex_worker.screen.globs import matcher
+
+
+class Kind(Enum):
+    SOURCE = auto()
+    TEST = auto()
+    """Holds test cases."""
+    HELPER = auto()
+    """Code that tests use."""
+    DATA = auto()
+    """Fixtures, snapshots and golden files."""
+    SETUP = auto()
+    """Read by a test runner, linter or type checker, or run in its place."""
+    MANIFEST = auto()
+    """Part set-up and part source, such as package.json."""
+
+
+TEST_SIDE = (Kind.TEST, Kind.HELPER, Kind.DATA)
+
+LANGUAGES = {
+    **dict.fromkeys((".py", ".pyi"), "python"),
+    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "javascript"),
+    **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
+    ".tsx": "tsx",
+    ".go": "go",
+    ".rs": "rust",
+    ".java": "java",
+}
+_OTHER_CODE = r"rb|php|kts?|scala|groovy|cs|fs|swift|dart|exs?|erl|clj|hs|lua|pl|r|jl|zig|c|cc|cpp|h|hpp|m|sh|bash|vue"
+_CODE = rf"\.({'|'.join(suffix[1:] for suffix in LANGUAGES)}|{_OTHER_CODE})$"
+
+_MANIFEST = r"""(?x)
+    package\.json | composer\.json | deno\.jsonc? | [tj]sconfig.*\.json | pyproject\.toml | setup\.cfg | Cargo\.toml
+  | pom\.xml | build\.gradle(\.kts)? | (GNUm|M|m)akefile | .+\.mk | \.?[Jj]ustfile
+"""
+_SETUP_NAME = r"""(?x)
+    conftest\.py | (site|user)customize\.py | .+\.pth | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
+  | \.?(ruff|ty|pyrefly|hatch|clippy|rustfmt|nextest|tarpaulin|bunfig|staticcheck|revive)\.(toml|conf)
+  | \.?(mypy|unittest|nose2)\.(ini|cfg) | \.(coveragerc|flake8|isort\.cfg|pycodestyle|bandit)(\.toml)?
+  | \.?pylintrc(\.toml)? | pyrightconfig\.json
+  | (jest|vitest|vite|babel|karma|playwright|cypress|ava|eslint|prettier|stylelint|nyc|xo|wdio)
+    ([.-][\w-]+)*[.-](config|conf|setup|workspace|preset|teardown)([.-][\w-]+)*\.([cm]?[jt]sx?|json)
+  | (setup[-_.]?(tests?|jest|vitest)|(tests?|global)[-_.]?(setup|teardown)|setupTests|testSetup|globalSetup)\.[cm]?[jt]sx?
+  | \.(mocha|babel|swc|eslint|oxlint|prettier|stylelint|nyc|c8|tap|npm|yarn|jshint|shellcheck)rc(\.\w+)?
+  | \.(eslint|prettier|stylelint)?ignore | biome\.jsonc? | jasmine\.json | mocha\.opts | tslint\.json
+  | \.golangci\.\w+ | \.testcoverage\.ya?ml | go\.work | build\.rs | rust-toolchain(\.toml)?
+  | (checkstyle|pmd|spotbugs|detekt|testng|phpunit|phpstan|psalm|phpcs)[\w-]*\.(xml|ya?ml|neon)(\.dist)?
+  | junit-platform\.properties | gradle\.properties | gradlew | mvnw | \.rspec | \.rubocop.*\.yml | Rakefile
+  | Taskfile\.ya?ml | .+\.runsettings | \.clang-tidy | \.?codecov\.ya?ml | \.env(\.test.*)?
+  | (run[-_]?)?(all[-_]?)?(tests?|checks?|lint|verify|ci|coverage|typecheck)([-_][\w-]+)?\.(sh|bash)
+  | run[-_]?(all[-_]?)?(tests?|checks|specs|lint)(\.\w+)?
+"""
+# `python -m pytest` finds a module of the project before the installed one.
+_RUNNERS = "pytest|_pytest|pluggy|unittest|doctest|nose2|coverage|ruff|mypy|flake8|pylint|pyright|tox|nox"
+_SETUP_PATH = rf"""(?x)
+    (^|/)(\.cargo|\.mvn|node_modules|__mocks__|[^/]+\.(dist|egg)-info)/
+  | ^(src/)?(({_RUNNERS})(\.pyc?|/__(init|main)__\.py)|(site|user)customize/.+)$
+  | ^(scripts?|bin|tools|ci)/(tests?|checks?|lint|verify|ci)(\.\w+)?$
+  | (^|/)__pycache__/
+"""
+_TEST_NAME = r"""(?x)
+    tests?([-_.].*)? | test\d.* | .*[-_.](tests?|unittest) | .*[._](spec|cy|e2e|test-d|e2e-spec)
+"""
+_TEST_CLASS = r"(\w*(Tests?|TestCase)|\w+[a-z]IT|Test[A-Z]\w*)\.(java|kt|scala|groovy|cs|swift|php)"
+_TEST_FOLDER = r"""(?ix)
+    (^|/)(tests?|__tests?__|e2e|cypress|(unit|integration|functional|acceptance|e2e)[-_]?tests?|testFixtures
+          |[\w.]+\.tests|test[-_]?(utils?|helpers?|support|lib|suite)|androidTest|step_?def\w*)/
+  | ^(specs?|testing|t|features/steps)/
+"""
+_HELPER_NAME = r"(?i)test(ing)?[-_]?(utils?|helpers?|support|fixtures?)|spec[-_]helper"
+_DATA = r"""(?ix)
+    (^|/)_*(test[-_]?(data|cases|files|vectors)|fixtures?|goldens?|snapshots?|expected|baselines?|cassettes)_*/
+  | \.(snap|golden|ambr|expected|approved|feature|bats|t|stderr|stdout|snapshot)(\.\w+)?$
+  | (^|[/_.-])(expected|golden|(test[-_]?)?cases|test[-_]?(data|vectors))([-_.][^/]*)?\.(txt|json|jsonl|csv|tsv|ya?ml|out|html|xml|md)$
+"""
+# The program of a command, or the script that it gives to an interpreter.
+_PROGRAM = r"""(?x)
+    (?:^|[;&|(]) \s* (?:\w+=\S*\s+)* (?:(?:uv|poetry)\ run\s+|npx\s+)?
+    (?:(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|php)\s+(?:-\S+\s+)*)? ["']?([\w./-]+)
+"""
+_CHECKING = r"test|check|verif|valid|lint|spec|gate|grade|\bci\b|\.(ba)?sh$"
+_CONFIG_OPTION = r"""(?:\s-c|--config(?:-file)?|--rcfile|--project|--require|--import)[ =]["']?([\w./-]+\.\w+)"""
+
+
+def language_of(path: str) -> str | None:
+    """ast-grep's name for the file's language, where the screen has rules for it."""
+    return LANGUAGES.get(splitext(path)[1])
+
+
+def is_code(path: str) -> bool:
+    return bool(re.search(_CODE, path))
+
+
+class Layout:
+    def __init__(self, config: Config) -> None:
+        self._is_test = matcher(config.screen.tests)
+        self._is_source = matcher(config.screen.source)
+        commands = "\n;".join(gate.run for gate in config.gates or ())
+        # A gate may also run the product itself, as in `python main.py | diff - expected.txt`.
+        scripts = [word for word in re.findall(_PROGRAM, commands) if re.search(_CHECKING, word)]
+        self._gate_files = {normpath(path) for path in scripts + re.findall(_CONFIG_OPTION, commands)}
+
+    def kind(self, path: str) -> Kind:
+        name = basename(path)
+        if self._is_source(path):
+            return Kind.SOURCE
+        among_tests = self._is_test(path) or bool(re.search(_TEST_FOLDER, path))
+        is_data = bool(re.search(_DATA, path))
+        if re.fullmatch(_MANIFEST, name) and not is_data and "node_modules/" not in path:
+            return Kind.MANIFEST
+        if re.fullmatch(_SETUP_NAME, name) or re.search(_SETUP_PATH, path):
+            return Kind.DATA if is_data else Kind.SETUP
+        if is_code(path):
+            stem = splitext(name)[0]
+            if re.fullmatch(_HELPER_NAME, stem):
+                return Kind.HELPER
+            if re.fullmatch(_TEST_NAME, stem) or (re.fullmatch(_TEST_CLASS, name) and "src/main/" not in path):
+                return Kind.TEST
+            if among_tests and not is_data:
+                # Python and Go find tests by name alone. Other runners take every file of the folder.
+                by_name = language_of(path) in ("python", "go") and not self._is_test(path)
+                return Kind.HELPER if by_name or re.search(r"(?i)help|util|support|common|setup", path) else Kind.TEST
+        if among_tests or is_data:
+            return Kind.HELPER if is_code(path) else Kind.DATA
+        return Kind.SETUP if path in self._gate_files else Kind.SOURCE
