@@ -1,0 +1,7 @@
+"""Plans.md: reading its tasks, working out their order, and ticking them."""
+
+from codex_worker.plan.file import PlanFile
+from codex_worker.plan.plan import Plan
+from codex_worker.plan.task import Task, TaskState
+
+__all__ = ["Plan", "PlanFile", "Task", "TaskState"]

@@ -1,0 +1,70 @@
+"""`codex-worker plan`: the tasks as they were read, and the order they would run in."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from codex_worker.config import Config
+from codex_worker.errors import SetupError
+from codex_worker.plan import PlanFile, Task
+from codex_worker.repo.repository import Repository
+from codex_worker.text import one_line
+
+NAMES_SHOWN = 5
+
+
+def show_plan(folder: Path, selectors: list[str], as_json: bool) -> None:
+    root = _root(folder)
+    config = Config.load(root)
+    plan = PlanFile(root / config.plan, config.markers).read()
+    tasks = plan.select(selectors) if selectors else plan.tasks
+    if as_json:
+        print(json.dumps({"path": config.plan, "tasks": list(map(_as_json, tasks)), "warnings": plan.warnings}))
+        return
+    print_order([task for task in tasks if task.open])
+    counts = Counter("open" if task.open else task.state for task in tasks)
+    print(f"\n{config.plan}: {', '.join(f'{count} {state}' for state, count in counts.items()) or 'no tasks'}.")
+    sys.stdout.flush()
+    for warning in plan.warnings:
+        print(f"warning: {one_line(warning, 1000)}", file=sys.stderr)
+
+
+def print_order(tasks: Sequence[Task]) -> None:
+    """List `tasks` under their headings, each with what it waits for, and say why where that was inferred."""
+    lines = [] if tasks else ["No open tasks."]
+    width = min(max((len(task.id) for task in tasks), default=0), 30)
+    headings: tuple[str, ...] = ()
+    for task in tasks:
+        if task.headings != headings:
+            headings = task.headings
+            lines += ["", one_line(" > ".join(headings[1:] or headings), 120)]
+        notes = "; ".join(_notes(task))
+        lines.append(f"  {task.id:{width}}  {one_line(task.title, 80)}{f'  ({one_line(notes)})' if notes else ''}")
+    for why in dict.fromkeys(task.inferred for task in tasks if task.inferred):
+        lines += ["", f"The order is inferred: {why}."]
+    print("\n".join(lines).lstrip("\n"))
+
+
+def _notes(task: Task) -> list[str]:
+    notes = ["in progress"] if task.state == "wip" else []
+    if len(task.depends) > NAMES_SHOWN:
+        notes.append(f"after {len(task.depends)} tasks, {task.depends[0]} to {task.depends[-1]}")
+    elif task.depends:
+        notes.append(f"after {', '.join(task.depends)}")
+    if task.unresolved:
+        notes.append(f"blocked: cannot find {', '.join(task.unresolved[:NAMES_SHOWN])}")
+    return notes + ([f"role {task.role}"] if task.role else [])
+
+
+def _as_json(task: Task) -> dict[str, object]:
+    return {field.name: getattr(task, field.name) for field in fields(task)} | {"open": task.open}
+
+
+def _root(folder: Path) -> Path:
+    try:
+        return Repository.locate(folder).root
+    except SetupError:
+        return folder

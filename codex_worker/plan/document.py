@@ -1,0 +1,157 @@
+"""A plan's text, and which of its entries are tasks."""
+
+import re
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from codex_worker.plan import words
+from codex_worker.plan.entries import Entry, read_entries
+from codex_worker.plan.markers import Markers, Style
+from codex_worker.plan.outline import Node, Outline
+from codex_worker.plan.task import TaskState, fold, key_of, slug
+
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+_OPEN_BOX = re.compile(r"[\s>]*+(?:[-*+]|\d+[.)]) +\[ \]")
+
+
+class Document:
+    def __init__(self, text: str, markers: Markers) -> None:
+        self.lines: list[str] = _LINE.findall(text)
+        self.outline = Outline(self.lines)
+        self.entries = read_entries(self.outline, markers)
+        self._markers = markers
+        self._drop_legends()
+        self.has_markers = any(entry.marked for entry in self.entries.values())
+        self._passed_over: list[Entry] = []
+        self.tasks = self._tasks_under(self.outline.root)
+        self.places = self._places()
+        """A name for each task that, unlike its key, does not change when a twin comes or goes."""
+        self.keys = self._keys()
+        self.ids = self._ids()
+
+    @cached_property
+    def style(self) -> Style:
+        return Style(self._markers, self.lines, (entry.status for entry in self.entries.values()))
+
+    def above(self, entry: Entry) -> list[Entry]:
+        """The headings and items that hold `entry`, outermost first."""
+        return [self.entries[node] for node in entry.node.ancestors() if node.parent][::-1]
+
+    def state(self, entry: Entry) -> TaskState:
+        """Its own state, unless it is struck out or stands under something blocked or withdrawn."""
+        if (state := entry.status.state) in ("todo", "wip"):
+            if re.fullmatch(r"~~.+~~(?:\W.*)?", entry.label.title):
+                return "withdrawn"
+            held = (outer.status.state for outer in self.above(entry))
+            return next((outer for outer in held if outer in ("blocked", "withdrawn")), state)
+        return state
+
+    def body(self, entry: Entry) -> str:
+        below = "\n".join(line.rstrip() for line in self.lines[entry.node.line + 1 : entry.node.end])
+        below = textwrap.dedent(below).strip("\n").removesuffix("---").strip("\n")
+        return "\n".join(filter(None, [entry.label.note, *entry.columns, below]))
+
+    def oddities(self) -> Iterator[tuple[int, str]]:
+        """Lines that look like open tasks and are not read as such."""
+        covered = {line for task in self.tasks for line in range(task.node.line, task.node.end)}
+        for lines, why in self.outline.skipped:
+            if lost := [line for line in lines if line not in covered and _OPEN_BOX.match(self.lines[line])]:
+                yield lost[0], f"this checkbox {why}, so it is not a task."
+        unmarked: defaultdict[int, list[Node]] = defaultdict(list)
+        for entry in self._passed_over:
+            if entry.node.line not in covered and entry.status.state == "todo":
+                unmarked[entry.node.block].append(entry.node)
+        for first, *others in unmarked.values():
+            if not words.CRITERIA.search(self._introduction(first)):
+                what = f"these {len(others) + 1} checkboxes have" if others else "this checkbox has"
+                yield first.line, f"{what} no marker, in a plan that uses them. Add `cc:TODO` to make a task."
+
+    def _introduction(self, node: Node) -> str:
+        """The heading or item above the list or table of `node`, and the line just before it."""
+        parent = self.entries.get(node.parent) if node.parent else None
+        before = [line for line in self.outline.lines[max(node.block - 2, 0) : node.block] if line.strip()]
+        return fold(" ".join([parent.label.title if parent else "", *before[-1:]]))
+
+    def _drop_legends(self) -> None:
+        """Unmark what explains the markers or points at the current phase."""
+        blocks: defaultdict[int, list[Entry]] = defaultdict(list)
+        for entry in self.entries.values():
+            if entry.marked and entry.node.kind != "heading":
+                blocks[entry.node.block].append(entry)
+            elif entry.marked and (_names_a_state(entry) or words.POINTER.match(fold(entry.label.title))):
+                entry.status.marker, entry.marked = None, False
+        for block in blocks.values():
+            spellings = {fold(entry.status.marker.text) for entry in block if entry.status.marker}
+            if len(spellings) < len(block) or any(entry.label.id for entry in block):
+                continue
+            boxed = any(entry.status.box for entry in block)
+            if any(map(_names_a_state, block)) or (
+                not boxed and words.LEGEND.search(self._introduction(block[0].node))
+            ):
+                for entry in block:
+                    entry.status.box, entry.status.marker, entry.marked = None, None, False
+
+    def _tasks_under(self, parent: Node) -> list[Entry]:
+        children = [self.entries[node] for node in parent.children if node in self.entries]
+        marked_lists = {child.node.block for child in children if child.marked and child.status.box}
+        marked_tables = {child.node.block for child in children if child.marked and child.node.kind == "row"}
+        owner = self.entries.get(parent)
+        tasks = []
+        for child in children:
+            inner = self._tasks_under(child.node)
+            if child.marked:
+                is_task = True
+            elif child.node.kind == "row":
+                in_a_task = owner is not None and owner.marked and not self._holds_phases(owner)
+                is_task = child.node.block in marked_tables or not (in_a_task or self._is_checklist)
+            elif not child.status.box:
+                is_task = False
+            elif self.has_markers:
+                is_task = child.node.block in marked_lists
+                self._passed_over += [] if is_task or inner else [child]
+            else:  # Boxes under a box are its criteria, unless they are numbered as tasks.
+                is_task = not self._under_a_box(child) or bool(child.label.id)
+            tasks += inner or ([child] if is_task and child.label.title else [])
+        return tasks
+
+    def _under_a_box(self, entry: Entry) -> bool:
+        return any(outer.status.box and not self._holds_phases(outer) for outer in self.above(entry))
+
+    @staticmethod
+    def _holds_phases(entry: Entry) -> bool:
+        return bool(words.PHASE.search(fold(entry.label.title)[:24]))
+
+    @cached_property
+    def _is_checklist(self) -> bool:
+        return not self.has_markers and any(e.status.box and e.node.kind == "item" for e in self.entries.values())
+
+    def _places(self) -> dict[Entry, str]:
+        seen: Counter[str] = Counter()
+        places = {}
+        for task in self.tasks:
+            place = key_of(*(outer.caption for outer in self.above(task)), task.caption)
+            seen[place] += 1
+            places[task] = key_of(place, str(seen[place]))
+        return places
+
+    def _keys(self) -> dict[Entry, str]:
+        keys = {task: key_of(task.label.id, task.label.title) for task in self.tasks}
+        counts = Counter(keys.values())
+        return {task: key if counts[key] == 1 else self.places[task] for task, key in keys.items()}
+
+    def _ids(self) -> dict[Entry, str]:
+        """Ids as written, else from the title. All who share one get a suffix, so that order does not matter."""
+        written = Counter(task.label.id.casefold() for task in self.tasks)
+        ids = {task: task.label.id or slug(task.label.title) or f"task-{self.keys[task][:4]}" for task in self.tasks}
+        for length in (4, 12):
+            counts = Counter(name.casefold() for name in ids.values())
+            for task, name in ids.items():
+                if counts[name.casefold()] > 1 and not (task.label.id and written[name.casefold()] == 1):
+                    ids[task] = f"{task.label.id or slug(task.label.title) or 'task'}-{self.keys[task][:length]}"
+        return ids
+
+
+def _names_a_state(entry: Entry) -> bool:
+    return not entry.label.title or bool(words.STATE_NAME.fullmatch(fold(entry.label.title[:80])))

@@ -1,0 +1,159 @@
+"""What each heading, item and row says, before it is known which of them are tasks."""
+
+import re
+from dataclasses import dataclass, field
+
+from codex_worker.plan import words
+from codex_worker.plan.labels import Label, read_label, split_id, status_marker, tidy
+from codex_worker.plan.markers import Mark, Markers, Status, find_box
+from codex_worker.plan.outline import Node, Outline
+from codex_worker.plan.task import fold
+
+_DEPENDS_FIELD = re.compile(rf"[\W_]*+{words.DEPENDS}[*_ ]*+[:：](?:\*\*|__)?(.*)", re.IGNORECASE)
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    node: Node
+    label: Label
+    status: Status
+    columns: list[str] = field(default_factory=list)
+    """A row's other cells, each under its header."""
+    marked: bool = False
+    """It has a marker proper, and not only a box or a plain word."""
+
+    @property
+    def caption(self) -> str:
+        return self.label.title if self.label.id in ("", self.label.title) else f"{self.label.id} {self.label.title}"
+
+
+def read_entries(outline: Outline, markers: Markers) -> dict[Node, Entry]:
+    entries: dict[Node, Entry] = {}
+    tables: dict[int, _Table] = {}
+    for node in outline.nodes:
+        if node.kind != "row":
+            entries[node] = _read_line(outline, markers, node)
+            continue
+        if node.block not in tables:
+            tables[node.block] = _Table(outline, markers, node.block)
+        if entry := tables[node.block].read(node):
+            entries[node] = entry
+    for node in reversed(outline.nodes):
+        if node.kind != "row":
+            _read_fields(outline, markers, entries[node], entries)
+    return entries
+
+
+def _read_line(outline: Outline, markers: Markers, node: Node) -> Entry:
+    text = outline.lines[node.line]
+    if node.kind == "heading":
+        text = re.sub(r" #+$", "", text.rstrip())
+    box = find_box(text, node.line, node.start)
+    start = box.end + 1 if box else node.start
+    marker = status_marker(text, start, markers.find(text, node.line, start))
+    return Entry(node, read_label(text, start, marker), Status(box, marker), marked=bool(marker))
+
+
+def _read_fields(outline: Outline, markers: Markers, entry: Entry, entries: dict[Node, Entry]) -> None:
+    """Take in what stands on later lines: `Depends: T1`, `Status: cc:TODO`, or the end of a wrapped item."""
+    node = entry.node
+    bullets = {child.line: child for child in node.children if child.kind == "item" and not entries[child].status.box}
+    wrapped = {line for at, line in enumerate(node.prose, node.line + 1) if line == at and node.kind == "item"}
+    for line in sorted([*node.prose, *bullets]):
+        text, child = outline.lines[line], bullets.get(line)
+        start = child.start if child else 0
+        if declared := _DEPENDS_FIELD.match(text, start):
+            listed = child.children if child and not declared[1].strip() else []
+            entry.label.depends += [declared[1], *(outline.lines[item.line][item.start :] for item in listed)]
+            continue
+        marker = status_marker(text, start, markers.find(text, line, start))
+        label = read_label(text, start, marker) if marker or line in wrapped else None
+        if not label:
+            continue
+        is_field = not label.title or words.STATUS.fullmatch(fold(label.title).strip(":_ "))
+        if is_field or line in wrapped:
+            entry.label.depends += label.depends
+            entry.label.tags = label.tags | entry.label.tags
+            if marker and not entry.marked:
+                entry.status.marker, entry.marked = marker, True
+            if child:
+                entries[child].status.marker, entries[child].marked = None, False
+
+
+class _Table:
+    """Reads rows by what the header calls their columns."""
+
+    def __init__(self, outline: Outline, markers: Markers, header: int) -> None:
+        self._outline, self._markers = outline, markers
+        self._headers = [tidy(outline.lines[header][start:end]) for start, end in outline.cells(header)]
+        names = [fold(name) for name in self._headers]
+
+        def columns(pattern: re.Pattern[str] | str) -> list[int]:
+            return [at for at, name in enumerate(names) if re.fullmatch(pattern, name)]
+
+        self._ids, self._tasks = columns(words.ID_COLUMN), columns(words.TASK_COLUMN)
+        self._texts, self._depends = columns(words.TEXT_COLUMN), columns(words.DEPENDS)
+        self._status = columns(words.STATUS)[:1]
+        summing = columns(words.SUMMARY_COLUMN)
+        self._named = bool(self._ids or set(self._tasks) - set(summing)) or self._tasks == summing == [0]
+        self._summary = not self._named and bool(summing or self._status == [0])
+
+    def read(self, node: Node) -> Entry | None:
+        if self._summary:
+            return None
+        text = self._outline.lines[node.line]
+        spans = self._outline.cells(node.line, len(self._headers))
+        # A stray pipe is most often in the description, so the columns after it are counted from the right.
+        if (extra := len(spans) - len(self._headers)) > 0 and len(self._headers) > 2:
+            spans[1 : extra + 2] = [(spans[1][0], spans[extra + 1][1])]
+        column, status, marked = self._find_status(text, node.line, spans)
+        if column is None or (column == 0 and not self._named):
+            return None
+        label = Label()
+        cells = {at: text[start:end].strip().replace("\\|", "|") for at, (start, end) in enumerate(spans)}
+        if status.marker and marked:
+            beside = read_label(text[: spans[column][1]], spans[column][0], status.marker)
+            label.depends, label.tags = beside.depends, beside.tags
+            cells[column] = beside.caption if column in self._tasks + self._texts else ""
+        else:
+            del cells[column]
+        label.depends += [cells.pop(at) for at in self._depends if at in cells]
+        cells = {at: label.take_tags(cell) for at, cell in cells.items()}
+        cells = {at: cell for at, cell in cells.items() if re.search(r"\w", cell)}
+        for at in (self._ids or [*self._tasks, 0])[:1]:
+            name = tidy(cells.get(at, "").replace("[P]", "")).strip("`~[]")
+            found, rest = split_id(f"{name}:")
+            if len(cells) > 1 and ((found and not rest) or (self._ids and re.fullmatch(r"\w[\w.-]*", name, re.ASCII))):
+                label.id = found if found and not rest else name
+                del cells[at]
+        title = next((at for at in (*self._tasks, *self._texts, *cells) if at in cells), None)
+        if title is None:
+            return None
+        label.take_title(cells.pop(title))
+        headers = dict(enumerate(self._headers))
+        columns = [f"{headers.get(at, '')}: {cell}".removeprefix(": ") for at, cell in cells.items()]
+        return Entry(node, label, status, [re.sub(r"<br ?/?>", "\n", column) for column in columns], marked)
+
+    def _find_status(self, text: str, line: int, spans: list[tuple[int, int]]) -> tuple[int | None, Status, bool]:
+        """The column that gives the row's state, that state, and whether a marker proper gives it."""
+        named = [at for at in self._status if at < len(spans)]
+        for at in [*named, *reversed(range(len(spans)))]:
+            start, end = spans[at]
+            box, found = find_box(text, line, start), self._markers.find(text, line, start, end)
+            marker: Mark | None = found[0] if found else None
+            if at in named:
+                word = None if box else self._markers.word(text, line, start, end)
+                if word and word.state not in ("unknown", "todo", "wip") and marker and word.end < marker.start:
+                    return at, Status(None, word), False  # "withdrawn (was cc:TODO)"
+                if not marker and word and self._named:
+                    return at, Status(None, word), False
+            else:
+                marker = status_marker(text[:end], start, found)
+            if marker or (box and (at in named or not text[box.end + 1 : end].strip())):
+                return at, Status(box, marker), bool(marker)
+        if named and self._named:
+            start, end = spans[named[0]]
+            sign = text[start:end].strip()
+            state = "done" if sign.startswith(("✅", "✔", "✓")) else "unknown"
+            return named[0], Status(None, Mark(line, text.index(sign, start), sign, state)), False  # type: ignore[arg-type]
+        return None, Status(), False

@@ -1,0 +1,117 @@
+"""The plan on disk, which its owner may edit at any moment."""
+
+import contextlib
+import os
+import secrets
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from codex_worker.errors import SetupError
+from codex_worker.plan import edits
+from codex_worker.plan.document import Document
+from codex_worker.plan.entries import Entry
+from codex_worker.plan.markers import Markers
+from codex_worker.plan.plan import Plan
+from codex_worker.plan.task import Progress, Task, TaskState
+from codex_worker.text import read_bytes
+
+BOM = "\ufeff".encode()
+
+
+class PlanFile:
+    """Safe to call from several threads."""
+
+    def __init__(self, path: str | os.PathLike[str], markers: Mapping[str, TaskState] | None = None) -> None:
+        self.path = Path(path)
+        self._markers = Markers(markers or {})
+        self._lock = threading.Lock()
+        self._parsed: tuple[bytes, Document] | None = None
+        self._entries: dict[str, Entry] = {}
+        self._places: dict[str, str] = {}
+        self._todo_spellings: dict[str, str] = {}
+
+    def read(self) -> Plan:
+        if not self.path.exists():
+            raise SetupError(
+                f"There is no {self.path.name} in {self.path.parent}. Run `codex-worker init` to make one."
+            )
+        with self._lock:
+            return Plan(self._parse(read_bytes(self.path)), self.path.name)
+
+    def mark(self, states: Mapping[str, Progress]) -> set[str]:
+        """Give tasks, named by key, new states in one edit. Returns the keys that are still in the plan."""
+        with self._lock:
+            while self.path.exists():
+                old = read_bytes(self.path)
+                document = self._parse(old)
+                self._parsed = None  # until the edit is on disk
+                found = {key: entry for key in states if (entry := self._entry(key))}
+                for key, entry in found.items():
+                    if (marker := entry.status.marker) and marker.state == "todo":
+                        self._todo_spellings[key] = marker.text
+                    edits.set_state(document, entry, states[key], self._todo_spellings.get(key))
+                new = _encode("".join(document.lines), like=old)
+                if new == old or self._swap(old, new):
+                    self._parsed = new, document
+                    return set(found)
+            return set()
+
+    def add(self, task: Task) -> Task:
+        """Append `task` as an open task, and return it as the plan now reads it."""
+        with self._lock:
+            while True:
+                old = self._current()
+                before = self._parse(old)
+                new = _encode(edits.appended(before, task), like=old)
+                tasks = Plan(self._parse(new), self.path.name).tasks
+                if len(tasks) != len(before.tasks) + 1 or not tasks[-1].open:
+                    raise SetupError(
+                        f"The task would not be read as one at the end of {self.path.name}. "
+                        "Close any code fence or comment there, or add the task by hand."
+                    )
+                if self._swap(old, new):
+                    return tasks[-1]
+
+    def _current(self) -> bytes:
+        return read_bytes(self.path) if self.path.exists() else b""
+
+    def _parse(self, data: bytes) -> Document:
+        if not self._parsed or self._parsed[0] != data:
+            document = Document(data.decode("utf-8-sig"), self._markers)
+            self._parsed = data, document
+            self._entries = {name: task for task, key in document.keys.items() for name in (key, document.places[task])}
+            self._places |= {key: document.places[task] for task, key in document.keys.items()}
+        return self._parsed[1]
+
+    def _entry(self, key: str) -> Entry | None:
+        return self._entries.get(key) or self._entries.get(self._places.get(key, ""))
+
+    def _swap(self, old: bytes, new: bytes) -> bool:
+        """Replace the file in one step, unless someone has changed it since it held `old`."""
+        target = self.path.resolve()
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("xb") as file:
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    was = target.stat()
+                    os.fchmod(file.fileno(), was.st_mode)
+                    os.fchown(file.fileno(), was.st_uid, was.st_gid)
+                file.write(new)
+                file.flush()
+                os.fsync(file.fileno())
+            if unchanged := self._current() == old:
+                draft.replace(target)
+            return unchanged
+        except OSError as error:
+            raise SetupError(
+                f"Cannot write {target}: {error.strerror}. Mend that, or pass --no-plan-update."
+            ) from error
+        finally:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def _encode(text: str, *, like: bytes) -> bytes:
+    return (BOM if like.startswith(BOM) else b"") + text.encode(errors="replace")

@@ -1,0 +1,159 @@
+"""The parts of a task's line: its marker, id, title and tags."""
+
+import re
+from dataclasses import dataclass, field
+
+from codex_worker.plan.markers import Mark
+from codex_worker.plan.words import DEPENDS, ID_WORD, PHASE_WORD
+
+_TAIL = r"(?:[.-]\d+[a-z]?|[.-][A-Z]\d*|\.[a-z](?![a-z]))*+"
+ID = rf"(?:#\d+|(?:[A-Z][A-Za-z0-9]{{0,11}}[-_]){{0,3}}[A-Z]{{0,6}}\d+[a-zA-Z]?{_TAIL}|[A-Z]{{1,4}}[.-][A-Z]\d*{_TAIL})"
+_LEADING_ID = re.compile(
+    rf"(?P<open>[*`\[(]*+)(?P<word>(?i:{ID_WORD}) ?)?(?P<id>{ID}|[a-z]{{1,6}}-?\d+(?=:)|[A-Z](?=[.:] ))"
+    r"(?P<close>[*`\])]*+)(?P<stop>[:：]|[.)](?!\w)| +[-–—](?= )|(?=\s|$))"
+)
+# Words that start titles and only look like ids.
+_NOT_AN_ID = re.compile(r"P\d|[23]D|2FA|S3|EC2|UTF-?8|ES\d+|HTTP\d|HTML5|CSS3|SHA-?\d+|MD5|MP[34]|\d{4}-\d\d-\d\d")
+_FLAGS = re.compile(r"(?:[^\w\s*`\[(#~\"'.<@$/「【（-]|\s|`?\[(?:P|P\d|US\d+)\]`?)*+")
+
+_REFERENCE = rf"(?:(?:{PHASE_WORD}|{ID_WORD})s? )?[^\s,、|`()\[\]（）]+"
+_REFERENCES = rf"{_REFERENCE}(?:(?:[,、] ?| (?:and|[-–~〜/+&]) )(?!\w+:){_REFERENCE})*+"
+_GLOB = r"(?:`[^`]++`|\"[^\"]++\"|[^\s`|,]++)"
+_TAG = re.compile(
+    rf"[(\[（] ?(?:{DEPENDS} ?[:：]|(?:{DEPENDS}|after|requires)(?= [^()]{{0,12}}\d))(?P<bracketed>[^()\[\]（）]*+)[)\]）]"
+    rf"|(?<![\w/.-])(?P<code>`)?(?:"
+    rf"(?:\*\*)?{DEPENDS}(?:\*\*)?(?:[:：](?:\*\*)? ?|(?<=on|by) (?=(?-i:[A-Z#]+-?\d|\d+\.\d)))"
+    rf"(?P<references>`[^`]++`(?:, ?`[^`]++`)*+|{_REFERENCES})"
+    rf"|(?P<name>role|model|effort|owns|allow):(?P<gap> ?)(?P<value>{_GLOB}(?:, ?(?!\w+:){_GLOB})*+)"
+    r")(?(code)`)",
+    re.IGNORECASE,
+)
+_WRAPPED = re.compile(r"[(\[]\s*[,;]?\s*[)\]]")
+_OPENERS, _CLOSERS = "`*_[(（【", "`*_])）】"
+_PROSE = re.compile(r"\s*+(?:[^\W\d_]|[,、→/=])")
+_BETWEEN_MARKERS = re.compile(r"[\s`*→>/,-]*+")
+_EDGES = " \t-–—:：|,;✅⬜☑✔⏳🚧🔄\ufe0f\u200b"
+
+
+@dataclass(slots=True)
+class Label:
+    id: str = ""
+    title: str = ""
+    note: str = ""
+    """What follows a trailing marker, such as a commit or a date."""
+    parallel: bool = False
+    depends: list[str] = field(default_factory=list)
+    """As written. A plan that says "none" has declared its order too."""
+    tags: dict[str, list[str]] = field(default_factory=dict)
+
+    def take_tags(self, text: str, *, after_marker: bool = False) -> str:
+        """Record the tags in `text` and return the rest of it."""
+
+        def take(tag: re.Match[str]) -> str:
+            quoted_in_a_sentence = tag["code"] and re.match(r" [^\W\d]++(?!:)", text[tag.end() : tag.end() + 40])
+            # "Add model: User" is a title.
+            if not after_marker and (quoted_in_a_sentence or (tag["gap"] and not _is_path(tag))):
+                return tag[0]
+            if not tag["name"]:
+                self.depends.append(tag["references"] or tag["bracketed"])
+                return ""
+            value, closer = tag["value"], ""
+            if value[-1] in ")]" and value.count(value[-1]) > value.count("(" if value[-1] == ")" else "["):
+                value, closer = value[:-1], value[-1]
+            self.tags.setdefault(tag["name"].lower(), []).extend(_values(value))
+            return closer
+
+        self.parallel |= "[P]" in text
+        rest = _TAG.sub(take, text)
+        return rest if rest == text else _WRAPPED.sub("", rest)
+
+    def take_title(self, text: str) -> None:
+        """Record the title in `text`, and the id that leads it."""
+        text = tidy(text)
+        if not self.id:
+            self.id, text = split_id(text)
+        self.title = tidy(re.sub(r"`?\[P\]`?", "", text)) or self.id
+
+
+def read_label(text: str, start: int, marker: Mark | None) -> Label:
+    """The label that starts at `start` in a heading or an item."""
+    label = Label()
+    before, after = _around(text, start, marker) if marker else (text[start:], "")
+    if _leads(before):
+        label.take_title(label.take_tags(f"{before} {after.lstrip(_EDGES)}"))
+    else:
+        label.take_title(label.take_tags(before))
+        label.note = tidy(label.take_tags(after, after_marker=True))
+    return label
+
+
+def status_marker(text: str, start: int, markers: list[Mark]) -> Mark | None:
+    """The marker that leads or trails `text`. One in the middle of a sentence is only being talked about."""
+    leading = None
+    for at, marker in enumerate(markers[:8]):
+        before, after = _around(text, start, marker)
+        following = markers[at + 1 : at + 2]
+        if following and _BETWEEN_MARKERS.fullmatch(text, marker.end, following[0].start):
+            continue  # `cc:TODO` → `cc:done`: the last one is the latest
+        if _leads(before):
+            leading = marker
+        elif not (rest := Label().take_tags(after, after_marker=True)).strip():
+            return (
+                leading
+                if leading and leading.state == "done" and marker.state != "done" and "[ ]" not in text
+                else marker
+            )
+        elif not leading and not _PROSE.match(rest):
+            return marker
+    return leading
+
+
+def split_id(text: str) -> tuple[str, str]:
+    """The id that leads `text`, if one does, and the rest."""
+    found = _LEADING_ID.match(text, len(_FLAGS.match(text)[0]))  # type: ignore[index]
+    if not found:
+        return "", text
+    set_apart = found["word"] or found["stop"]
+    if not set_apart and (found["id"].isdigit() or _NOT_AN_ID.fullmatch(found["id"])):
+        return "", text
+    rest = text[found.end() :].strip()
+    if found["open"].startswith("**") and "**" not in found["close"]:
+        rest = rest.replace("**", "", 1)
+    return found["id"].removeprefix("#"), rest
+
+
+def tidy(text: str) -> str:
+    """`text` without the separators and emphasis around it."""
+    text = " ".join(text.split())
+    text = text.rstrip(_EDGES) if re.match(r"-+\w", text) else text.strip(_EDGES)
+    return text[2:-2].strip() if text.startswith("**") and text.find("**", 2) == len(text) - 2 else text
+
+
+def _around(text: str, start: int, marker: Mark) -> tuple[str, str]:
+    """The text on each side of `marker`, less the pairs of backticks, asterisks and brackets that wrap it."""
+    left, right = marker.start, marker.end
+    while left > start and right < len(text) and (text[left - 1], text[right]) in zip(_OPENERS, _CLOSERS, strict=True):
+        left, right = left - 1, right + 1
+    if left > start and text[left - 1] in "`[(（":  # wrapped with a note: `cc:done (a1b2c3)`
+        closer = _CLOSERS[_OPENERS.index(text[left - 1])]
+        return text[start : left - 1], text[right:].replace(closer, "", 1)
+    return text[start:left], text[right:]
+
+
+def _leads(before: str) -> bool:
+    return not re.search(r"\w", split_id(tidy(before.replace("[P]", "")))[1])
+
+
+def _is_path(tag: re.Match[str]) -> bool:
+    return tag["name"].lower() in ("owns", "allow") and bool(re.search(r"[/*]", tag["value"]))
+
+
+def _values(text: str) -> list[str]:
+    """The members of a list of names or globs, with `{a,b}` spelled out and Markdown's escapes undone."""
+    parts = re.findall(r"`[^`]+`|\"[^\"]+\"|(?:\{[^{}]*\}|[^,\s])+", text)
+    values = []
+    for part in parts:
+        value = re.sub(r"\\([*_])", r"\1", part.strip('`"'))
+        braces = re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}(.*)", value)
+        values += [braces[1] + choice + braces[3] for choice in braces[2].split(",")] if braces else [value]
+    return values

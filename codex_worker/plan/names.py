@@ -1,0 +1,192 @@
+"""What a dependency or a selector names: ids, ranges, wildcards, phases, headings and titles."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from codex_worker.plan import words
+from codex_worker.plan.document import Document
+from codex_worker.plan.entries import Entry
+from codex_worker.plan.outline import Node
+from codex_worker.plan.task import fold
+
+_NUMERALS = {numeral: str(value) for value, numeral in enumerate("一二三四五六七八九十", 1)}
+_RANGE = re.compile(r" ?(?:\.{2,3}|[-–—~〜]| to | through ) ?")
+_NOTE = re.compile(r"\([^()]*\)")
+_SEPARATOR = re.compile(r"[,、;+&・]|<br ?/?>| and | / |(?<=\d)[/と](?=[a-z#]*-?\d)")
+_MENTION = re.compile(rf"(?:{words.PHASE_WORD}s? ?)?[a-z0-9#][a-z0-9#.*_~〜–-]*")
+_ID_WORD = re.compile(rf"^{words.ID_WORD}s? ?(?=#?\d|\b)")
+
+
+def phase_of(entry: Entry) -> tuple[str, str] | None:
+    """The word and number by which `entry` calls itself a phase."""
+    found = words.PHASE.match(re.sub(r"^\W+", "", fold(entry.label.title[:80])))
+    if not found:
+        return None
+    word = found["word"] or "phase"
+    number = found["number"] or _NUMERALS.get(found["ordinal"], found["ordinal"])
+    return word if word.isascii() else "step" if word == "ステップ" else "phase", number
+
+
+def natural(name: str) -> tuple[tuple[int, int, str], ...]:
+    """Sorts `2.9` before `2.10`."""
+    parts = re.findall(r"[0-9]{1,18}|[^\W\d_]+", name)
+    return tuple((0, int(part), "") if part.isdecimal() else (1, 0, part) for part in parts)
+
+
+class Names:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._members: defaultdict[Entry, list[Entry]] = defaultdict(list)
+        self._by_id: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._within: dict[str, dict[Node, list[Entry]]] = {}
+        for task in document.tasks:
+            for holder in (*document.above(task), task):
+                self._members[holder].append(task)
+        for entry in document.entries.values():
+            # A finished phase often keeps only its heading.
+            if entry not in self._members and not _finished(entry):
+                continue
+            phase = phase_of(entry)
+            names = {fold(entry.label.id), fold(document.ids.get(entry, "")), " ".join(phase or ())}
+            for name in names - {""}:
+                self._by_id[name].append(entry)
+
+    def dependency(self, text: str, task: Entry) -> tuple[list[Entry], list[str]]:
+        """The tasks that `text` names as seen from `task`, and the parts of it that name nothing."""
+        text = _plain(text)
+        if words.NOTHING.match(text):
+            return [], []
+        if (whole := self._one(text, task)) is not None:
+            return whole, []
+        found: list[Entry] = []
+        lost = []
+        for part in filter(None, (part.strip(" .。") for part in _SEPARATOR.split(_NOTE.sub(" ", text) or text))):
+            if words.EVERYTHING_ABOVE.fullmatch(part):
+                found += [other for other in self._document.tasks if other.node.line < task.node.line]
+            elif (named := self._one(part, task)) is not None:
+                found += named
+            else:  # Prose around the ids, as in "T1 and T2 must be done", is no reference.
+                mentions = {word: self._one(word.rstrip(".-"), task, titles=False) for word in _MENTION.findall(part)}
+                mentions = {word: named for word, named in mentions.items() if re.search(r"[\d.-]\w|\d", word)}
+                found += [entry for named in mentions.values() for entry in named or ()]
+                lost += [word for word, named in mentions.items() if named is None] if mentions else [part]
+        return found, lost
+
+    def viewpoint(self, texts: Iterable[str], task: Entry) -> Node | None:
+        """Tasks with the same viewpoint get the same answers from `dependency`."""
+        return task.node if words.EVERYTHING_ABOVE.search(fold(" ".join(texts))) else task.node.parent
+
+    def selector(self, text: str) -> list[list[Entry]]:
+        """The tasks of each thing that `text` may mean."""
+        text = _plain(text)
+        if meanings := self._meanings(text, titles=True):
+            return [self._members[entry] for entry in meanings]
+        if (spread := self._spread(text, None)) is not None:
+            return [spread]
+        return (
+            [
+                self._members[entry]
+                for title, entries in self._by_title.items()
+                for entry in entries
+                if entry not in self._document.ids and re.search(rf"(?<!\w){re.escape(text)}(?![\w.])", title)
+            ]
+            if text
+            else []
+        )
+
+    def known(self) -> list[str]:
+        return [*self._document.ids.values(), *(e.caption for e in self._members if e not in self._document.ids)]
+
+    @cached_property
+    def _by_title(self) -> dict[str, list[Entry]]:
+        titles = defaultdict(list)
+        for entry in self._members:
+            for title in {_plain(entry.label.title), _plain(entry.caption)}:
+                titles[re.sub(r"^\W+", "", title)].append(entry)
+        return titles
+
+    def _meanings(self, text: str, *, titles: bool) -> list[Entry]:
+        return self._by_id.get(_name(text)) or (titles and self._by_title.get(re.sub(r"^\W+", "", text))) or []
+
+    def _one(self, text: str, task: Entry | None, *, titles: bool = True) -> list[Entry] | None:
+        if meanings := self._meanings(text, titles=titles):
+            entry = self._nearest(text, meanings, task)
+            return entry and self._members.get(entry, [])
+        return self._spread(text, task)
+
+    def _nearest(self, text: str, meanings: list[Entry], task: Entry | None) -> Entry | None:
+        """Where ids restart in each phase, the one in the smallest section that also holds `task`."""
+        if len(meanings) == 1:
+            return meanings[0]
+        if text not in self._within:
+            self._within[text] = defaultdict(list)
+            for entry in meanings:
+                for section in entry.node.ancestors():
+                    self._within[text][section].append(entry)
+        for section in task.node.ancestors() if task else ():
+            if near := self._within[text].get(section):
+                return near[0] if len(near) == 1 else None
+        return None
+
+    def _spread(self, text: str, task: Entry | None) -> list[Entry] | None:
+        """The tasks of a wildcard, a range, or a phase that only shows in the ids."""
+        name = _name(text)
+        if wildcard := re.fullmatch(r"(.+[.-])x|(.*\w[.-]?)\*|phase (\S+)", name):
+            prefix = wildcard[1] or wildcard[2] or f"{wildcard[3]}."
+            if found := self._tasks_of(
+                e for key, named in self._by_id.items() if key.startswith(prefix) for e in named
+            ):
+                return found
+        for dash in list(_RANGE.finditer(text))[:8]:
+            first, last = _name(text[: dash.start()]), _name(text[dash.end() :])
+            # The end may leave out what it shares with the start: OPT-01〜07, 5.1-6, Phase 1-3.
+            shared = [first[: number.start()] for number in re.finditer(r"\d+|(?<=[. ])[a-z]$", first)]
+            for end in (prefix + last for prefix in ("", *shared)):
+                if first in self._by_id and end in self._by_id and _alike(first, end):
+                    return self._between(first, end, task)
+        return None
+
+    def _between(self, first: str, last: str, task: Entry | None) -> list[Entry] | None:
+        low, high = natural(first), natural(last)
+        inside = [name for name, order in self._ordered if low <= order and order[: len(high)] <= high]
+        meanings = [self._by_id[name] for name in inside]
+        if not task:  # a selector passes over the archived tasks that once had these ids
+            meanings = [[e for e in named if e.status.state in ("todo", "wip")] or named[:1] for named in meanings]
+        entries = [self._nearest(name, named, task) for name, named in zip(inside, meanings, strict=True)]
+        return None if None in entries else self._tasks_of(filter(None, entries))
+
+    @cached_property
+    def _ordered(self) -> list[tuple[str, tuple[tuple[int, int, str], ...]]]:
+        written = {fold(entry.label.id) for entry in self._document.entries.values()}
+        return [(name, natural(name)) for name in self._by_id if name in written or " " in name]
+
+    def _tasks_of(self, entries: Iterable[Entry]) -> list[Entry]:
+        return [task for entry in entries for task in self._members.get(entry, ())]
+
+
+def _plain(text: str) -> str:
+    """Folded, with links reduced to their text and the star of a wildcard kept."""
+    text = re.sub(r"\[([^\[\]]*)\](?:\([^()]*\))?", r"\1", text.replace("**", "").replace("\\", ""))
+    return fold(text.replace("*", "\0")).replace("\0", "*").rstrip(".。 ")
+
+
+def _name(text: str) -> str:
+    """The spelling under which an id or a phase is filed."""
+    text = re.sub(rf"^({words.PHASE_WORD})s\b", r"\1", text.strip())
+    if phase := words.PHASE.fullmatch(text):
+        word = phase["word"] or "phase"
+        number = phase["number"] or _NUMERALS.get(phase["ordinal"], phase["ordinal"])
+        return f"{word if word.isascii() else 'step' if word == 'ステップ' else 'phase'} {number}"
+    return (text if re.match(r"[a-z]+-", text) else _ID_WORD.sub("", text)).strip().removeprefix("#")
+
+
+def _alike(first: str, last: str) -> bool:
+    """Whether two ids can be the ends of a range."""
+    stems = {re.sub(r"\d.*|(?<=[. ])[a-z]$|^[a-z]$", "", name) for name in (first, last)}
+    return len(stems) == 1 and natural(first) < natural(last)
+
+
+def _finished(entry: Entry) -> bool:
+    return entry.status.state == "done"

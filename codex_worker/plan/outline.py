@@ -1,0 +1,198 @@
+"""The structure of a Markdown file: its headings, list items and table rows, as a tree that knows its lines."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, html_block
+from markdown_it.token import Token
+
+from codex_worker.errors import SetupError
+from codex_worker.plan.task import fold
+from codex_worker.plan.words import PHASE
+
+MAX_DEPTH = 40
+
+_BULLET = re.compile(r"\s*(?:[-*+•・]|(?P<number>\d{1,9})[.)])\s*")
+_LOOSE_BULLET = re.compile(r"^( *+)(?:[•・] *|[-*+](?=\[[ xX]?\])|(?=\[[ xX]\] ))")
+_HASHES = re.compile(r"\s*(?:#+\s+)?")
+_CODE_OR_COMMENT = re.compile(r"`[^`]*+`|(<!--.*?(?:-->|$))")
+_CELL = re.compile(r"(?:\\.?|[^|\\])*+")
+_CELL_WITH_CODE = re.compile(r"(?:\\.?|`[^`]*+`|[^|\\])*+")
+_SPACES = str.maketrans("\u00a0\u3000\u2007\u202f\ufeff", "     ")
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    kind: Literal["root", "heading", "item", "row"]
+    line: int
+    end: int
+    """One past its last line. Lines count from 0."""
+    start: int = 0
+    """Where its text starts, after the bullet or hashes."""
+    parent: "Node | None" = None
+    children: list["Node"] = field(default_factory=list)
+    prose: list[int] = field(default_factory=list)
+    """The lines of its own paragraphs, after the first line."""
+    block: int = -1
+    """The first line of the list or table that holds it."""
+
+    def ancestors(self) -> Iterator["Node"]:
+        """Innermost first, down to the root."""
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
+
+
+class Outline:
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = [line.rstrip("\r\n").translate(_SPACES) for line in lines]
+        """Without comments, and with every character in its column."""
+        self.root = Node("root", -1, len(lines))
+        self.nodes: list[Node] = []
+        self.skipped: list[tuple[range, str]] = []
+        """Lines that Markdown sets apart, though their writer may not have meant it to."""
+        self._sections = [(0, self.root)]
+        self._items: list[Node] = []
+        self._lists: list[int] = []
+        self._table = -1
+        self._resume = 0
+        tokens = _parser().parse(self._source())
+        if any(token.level > 2 * MAX_DEPTH for token in tokens):
+            raise SetupError(f"The plan nests more than {MAX_DEPTH} levels deep. Flatten its lists.")
+        for token in tokens:
+            self._visit(token)
+
+    def cells(self, line: int, expected: int | None = None) -> list[tuple[int, int]]:
+        """The spans of a row's cells. A pipe in a code span is text where that makes the row fit its header."""
+        spans = _split(self.lines[line], _CELL)
+        return spans if expected in (None, len(spans)) else _split(self.lines[line], _CELL_WITH_CODE)
+
+    def _source(self) -> str:
+        """The text for the parser: no front matter, and the bullets that people type in haste made regular."""
+        lines = [_LOOSE_BULLET.sub(r"\1- ", line) for line in self.lines]
+        if lines and lines[0].strip() == "---" and re.match(r"\s*[\w-]+:", "\n".join(lines[1:4])):
+            self._resume = next((at + 1 for at in range(1, len(lines)) if lines[at].strip() == "---"), 0)
+            lines[: self._resume] = [""] * self._resume
+        for at, line in enumerate(lines):
+            # `Phase 2: Storage` above a list is a heading to its writer. Markdown adds it to the item before it.
+            if line[:1] not in " #-+|>" and PHASE.match(fold(line[:40])) and not line.startswith("* "):
+                following = next(filter(str.strip, lines[at + 1 : at + 3]), "")
+                if re.match(r"\s*(?:[-*+]|\d+\.) ", following):
+                    lines[at] = f"###### {line}"
+        return "\n".join(lines) + "\n"
+
+    def _visit(self, token: Token) -> None:
+        first, end = token.map or (0, 0)
+        match token.type:
+            case "bullet_list_open" | "ordered_list_open":
+                self._lists.append(first)
+            case "bullet_list_close" | "ordered_list_close":
+                self._lists.pop()
+            case "list_item_open":
+                self._items.append(self._item(first, end))
+            case "list_item_close":
+                self._items.pop()
+            case _ if first < self._resume:
+                pass
+            case "heading_open" if not self._items:
+                self._heading(first, int(token.tag[1]))
+            case "table_open":
+                self._table = first
+                for line in range(first + 2, end):
+                    self._row(line)
+            case "paragraph_open":
+                for line in range(first, end):
+                    self._prose(line)
+            case "blockquote_open":
+                self._resume = end
+                self.skipped.append((range(first, end), "is in a quotation"))
+            case "code_block":
+                self.skipped.append((range(first, end), "is indented as code"))
+            case "fence" if end - first < token.content.count("\n") + 2:
+                self.skipped.append((range(first, end), f"is in the code fence that line {first + 1} never closes"))
+            case "html_block" if token.content.lstrip().startswith("<!--") and "-->" not in token.content:
+                closed = self._skip_comment(first)
+                if not closed:
+                    self.skipped.append((range(first, end), f"is in the comment that line {first + 1} never closes"))
+
+    @property
+    def _owner(self) -> Node:
+        return self._items[-1] if self._items else self._sections[-1][1]
+
+    def _add(self, node: Node) -> Node:
+        node.parent = self._owner
+        node.parent.children.append(node)
+        self.nodes.append(node)
+        self._drop_comments(node.line)
+        return node
+
+    def _heading(self, line: int, level: int) -> None:
+        while self._sections[-1][0] >= level:
+            self._sections.pop()[1].end = line
+        start = len(_HASHES.match(self.lines[line])[0])  # type: ignore[index]
+        self._sections.append((level, self._add(Node("heading", line, len(self.lines), start))))
+        self._table = -1
+
+    def _item(self, line: int, end: int) -> Node:
+        if line < self._resume or line == self._owner.line:
+            return self._owner
+        bullet = _BULLET.match(self.lines[line])
+        return self._add(Node("item", line, end, bullet.end() if bullet else 0, block=self._lists[-1]))
+
+    def _row(self, line: int) -> None:
+        if line >= self._resume:
+            self._add(Node("row", line, line + 1, block=self._table))
+
+    def _prose(self, line: int) -> None:
+        if line < self._resume or line == self._owner.line:
+            return
+        if self._table >= 0 and self.lines[line].lstrip().startswith("|"):  # a blank line or a comment split the table
+            self._row(line)
+        else:
+            self._drop_comments(line)
+            self._owner.prose.append(line)
+
+    def _drop_comments(self, line: int) -> None:
+        def blank(found: re.Match[str]) -> str:
+            if found[1] and not found[1].endswith("-->"):
+                self._skip_comment(line)
+            return " " * len(found[0]) if found[1] else found[0]
+
+        if "<!--" in self.lines[line]:
+            self.lines[line] = _CODE_OR_COMMENT.sub(blank, self.lines[line])
+
+    def _skip_comment(self, line: int) -> bool:
+        """Pass over a comment that opens on `line` and reaches past the block it opens in."""
+        for at in range(line + 1, len(self.lines)):
+            if "<!--" in self.lines[at]:
+                break
+            if "-->" in self.lines[at]:
+                self._resume = at + 1
+                return True
+        return False
+
+
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH + 4}).enable("table")
+    parser.disable(["inline", "text_join", "reference"])
+    parser.block.ruler.at("html_block", _verbatim_html, {"alt": ["paragraph", "blockquote"]})
+    return parser
+
+
+def _verbatim_html(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Only comments and `<pre>` hide their content. A list right below `<details>` is still a list."""
+    start = state.bMarks[line] + state.tShift[line]
+    return state.src.startswith(("<!--", "<pre"), start) and html_block(state, line, end, silent)
+
+
+def _split(row: str, cell: re.Pattern[str]) -> list[tuple[int, int]]:
+    row, spans = row.rstrip(), []
+    at = row.index("|") + 1 if row.lstrip().startswith("|") else 0
+    while at < len(row) and (found := cell.match(row, at)):
+        spans.append(found.span())
+        at = found.end() + 1
+    return spans

@@ -1,0 +1,134 @@
+"""A plan as it was read: its tasks with their dependencies, and the choice of some of them."""
+
+import difflib
+from collections.abc import Sequence
+
+from codex_worker.errors import SetupError
+from codex_worker.plan.document import Document
+from codex_worker.plan.entries import Entry
+from codex_worker.plan.names import Names
+from codex_worker.plan.order import Stages, find_cycle
+from codex_worker.plan.task import Task, fold
+from codex_worker.text import one_line
+
+_Resolved = tuple[tuple[str, ...], tuple[str, ...]]
+
+
+class Plan:
+    def __init__(self, document: Document, name: str) -> None:
+        self._document, self._name = document, name
+        self._names = Names(document)
+        self._resolved: dict[tuple[object, ...], _Resolved] = {}
+        self._notes = list(document.oddities())
+        self._declared = {entry: self._task(entry) for entry in document.tasks}
+        self._stages = Stages.of(document, declared=bool(self._resolved))
+        ordered = {task.id: task for task in self._stages.apply([t for t in self._declared.values() if t.open])}
+        self.by_id: dict[str, Task] = {task.id: ordered.get(task.id, task) for task in self._declared.values()}
+        self.tasks: list[Task] = list(self.by_id.values())
+        if cycle := find_cycle(list(ordered.values())):
+            self._notes.append((self.by_id[cycle[0]].line - 1, _cycle_message(cycle)))
+        self.warnings: list[str] = [f"{name}:{line + 1}: {note}" for line, note in sorted(self._notes)]
+
+    def select(self, selectors: Sequence[str] = ()) -> list[Task]:
+        """The open tasks that ids, ranges and headings name, in plan order. No selector means all."""
+        chosen = {entry for selector in selectors for entry in self._selected(selector)}
+        tasks = [task for entry, task in self._declared.items() if task.open and (entry in chosen or not selectors)]
+        if cycle := find_cycle(tasks):
+            raise SetupError(f"{self._name}: {_cycle_message(cycle)}")
+        return self._stages.apply(tasks)
+
+    def find(self, text: str) -> Task | None:
+        """The task with exactly this id or title. Of several, the open one."""
+        wanted = fold(text)
+        found = [
+            task
+            for entry, task in self._declared.items()
+            if wanted.removeprefix("#") in (fold(task.id), fold(entry.label.id) or None) or wanted == fold(task.title)
+        ]
+        found = [task for task in found if task.open] or found[:1]
+        if len(found) > 1:
+            raise self._ambiguous(text, found)
+        return found[0] if found else None
+
+    def _selected(self, selector: str) -> list[Entry]:
+        meanings = self._names.selector(selector)
+        if not meanings and "," in selector:
+            return [entry for part in selector.split(",") if part.strip() for entry in self._selected(part)]
+        if not meanings:
+            known = {fold(name): name for name in self._names.known()}
+            close = difflib.get_close_matches(fold(selector), known, cutoff=0.5)
+            hint = f"Did you mean {' or '.join(f'`{one_line(known[name], 60)}`' for name in close)}? " if close else ""
+            raise SetupError(
+                f"{self._name} has no task, range or heading `{one_line(selector, 60)}`. {hint}"
+                "`codex-worker plan` lists the tasks."
+            )
+        live = [tasks for meaning in meanings if (tasks := [e for e in meaning if self._declared[e].open])]
+        if len(live) > 1 and not set(live[0]).issuperset(entry for tasks in live for entry in tasks):
+            raise self._ambiguous(selector, [self._declared[tasks[0]] for tasks in live])
+        return live[0] if live else []
+
+    def _ambiguous(self, text: str, tasks: list[Task]) -> SetupError:
+        choices = ", ".join(f"{task.id} (line {task.line})" for task in tasks[:10])
+        return SetupError(f"`{one_line(text, 60)}` fits several places in {self._name}: {choices}. Name tasks by id.")
+
+    def _task(self, entry: Entry) -> Task:
+        document = self._document
+        above = document.above(entry)
+        labels = [holder.label for holder in (*above, entry)]
+        tags = {name: values for label in labels for name, values in label.tags.items() if values}
+        depends, unresolved = self._dependencies(entry, tuple(text for label in labels for text in label.depends))
+        task = Task(
+            id=document.ids[entry],
+            key=document.keys[entry],
+            title=entry.label.title,
+            body=document.body(entry),
+            headings=tuple(holder.caption for holder in above),
+            line=entry.node.line + 1,
+            state=document.state(entry),
+            depends=depends,
+            unresolved=unresolved,
+            role=tags.get("role", [None])[0],
+            model=tags.get("model", [None])[0],
+            effort=tags.get("effort", [None])[0],
+            owns=tuple(tags.get("owns", ())),
+            allow=tuple(tags.get("allow", ())),
+        )
+        if task.state == "unknown":
+            marker, box = entry.status.marker, entry.status.box
+            said = f"[{box.text}]" if box and box.state == "unknown" else one_line(marker.text if marker else "", 40)
+            problem = f"the unknown state `{said}`" if said else "no state"
+            self._note(entry, f"{task.id} has {problem}, so it will not run. Write `cc:TODO`, or add to `markers`.")
+        if task.open and unresolved:
+            names = ", ".join(f"`{one_line(name, 60)}`" for name in unresolved[:10])
+            self._note(entry, f"{task.id} depends on {names}, which names no single task. Correct or remove that.")
+        return task
+
+    def _dependencies(self, entry: Entry, texts: tuple[str, ...]) -> _Resolved:
+        """Tasks that declare the same dependencies share one tuple."""
+        if not texts:
+            return (), ()
+        view = (texts, self._names.viewpoint(texts, entry))
+        if view not in self._resolved:
+            results = [self._names.dependency(text, entry) for text in texts]
+            found = dict.fromkeys(task for tasks, _ in results for task in tasks)
+            lost = tuple(dict.fromkeys(_as_written(name, texts) for _, names in results for name in names))
+            # A phase or a wildcard may take in the task itself. Naming itself alone is a cycle.
+            if entry in found and len(found) > 1:
+                self._resolved.setdefault((), ((), ()))
+                return tuple(self._document.ids[task] for task in found if task is not entry), lost
+            self._resolved[view] = tuple(self._document.ids[task] for task in found), lost
+        return self._resolved[view]
+
+    def _note(self, entry: Entry, note: str) -> None:
+        self._notes.append((entry.node.line, note))
+
+
+def _as_written(name: str, texts: Sequence[str]) -> str:
+    text = " ".join(texts)
+    at = text.lower().find(name)
+    return text[at : at + len(name)] if at >= 0 else name
+
+
+def _cycle_message(cycle: list[str]) -> str:
+    shown = cycle if len(cycle) <= 30 else [*cycle[:28], "…", cycle[-1]]
+    return f"these tasks wait for each other: {' -> '.join(shown)}. Remove one of those dependencies."

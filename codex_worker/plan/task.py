@@ -1,0 +1,68 @@
+"""A task, and the names that it goes by."""
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from codex_worker.errors import SetupError
+
+TaskState = Literal["todo", "wip", "done", "blocked", "withdrawn", "unknown"]
+Progress = Literal["todo", "wip", "done"]
+OPEN = ("todo", "wip")
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    """Unique in the plan, and safe to type in a shell."""
+    key: str
+    """Its identity, from the id and title as written. It outlives moves, ticks and edits of the body."""
+    title: str
+    body: str = ""
+    headings: tuple[str, ...] = ()
+    line: int = 0
+    """Counted from 1; 0 outside a plan."""
+    state: TaskState = "todo"
+    depends: tuple[str, ...] = ()
+    inferred: str | None = None
+    """Why it waits, where the plan does not declare that."""
+    unresolved: tuple[str, ...] = ()
+    """Declared dependencies that name nothing."""
+    role: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    owns: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+
+    @property
+    def open(self) -> bool:
+        return self.state in OPEN
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """A task outside any plan. The first line is its title and the rest its body."""
+        if not text.strip():
+            raise SetupError("The task is empty. Say what the worker should do.")
+        title, *rest = text.strip().splitlines()
+        # The body counts here: nobody can edit it later, so another body is another request.
+        key = key_of(text)
+        return cls(f"{slug(title) or 'task'}-{key[:4]}", key, title.strip(), "\n".join(rest).strip("\n"))
+
+
+def fold(text: str) -> str:
+    """`text` without the differences of case, width, emphasis and spacing that people do not mean."""
+    return " ".join(re.sub(r"[*`\u200b\ufeff]", "", unicodedata.normalize("NFKC", text)).casefold().split())
+
+
+def key_of(*parts: str) -> str:
+    text = "\0".join(" ".join(unicodedata.normalize("NFC", part).split()) for part in parts if part)
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+def slug(title: str) -> str:
+    """The first few words of `title`, where it starts with words that any keyboard can type."""
+    plain = re.sub(r"[\u0300-\u036f']", "", unicodedata.normalize("NFKD", fold(title[:200])))
+    words = re.findall(r"[^\W_]+", plain)[:3]
+    return "-".join(words)[:24].rstrip("-") if all(word.isascii() for word in words) else ""
