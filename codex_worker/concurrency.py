@@ -12,14 +12,19 @@ B = TypeVar("B")
 
 
 @asynccontextmanager
-async def task_group() -> AsyncIterator[TaskGroup]:
-    """anyio's task group, raising the first failure itself rather than a group of them."""
+async def first_failure() -> AsyncIterator[None]:
+    """Raise the first of a group of failures by itself."""
     try:
-        async with anyio.create_task_group() as group:
-            yield group
+        yield
     except ExceptionGroup as failures:
         first = failures.exceptions[0]
         raise first from first.__cause__
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[TaskGroup]:
+    async with first_failure(), anyio.create_task_group() as group:
+        yield group
 
 
 @asynccontextmanager
@@ -28,8 +33,10 @@ async def background(*jobs: Callable[[], Coroutine[Any, Any, object]]) -> AsyncI
     async with task_group() as group:
         for job in jobs:
             group.start_soon(job)
-        yield group
-        group.cancel_scope.cancel()
+        try:
+            yield group
+        finally:
+            group.cancel_scope.cancel()
 
 
 async def both(first: Callable[[], Awaitable[A]], second: Callable[[], Awaitable[B]]) -> tuple[A, B]:
@@ -43,3 +50,17 @@ async def both(first: Callable[[], Awaitable[A]], second: Callable[[], Awaitable
         group.start_soon(run_second)
         result = await first()
     return result, results[0]
+
+
+class Bell:
+    """Wakes one loop. Rings that come while it is busy are not lost, and count as one."""
+
+    def __init__(self) -> None:
+        self._rung = anyio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self) -> None:
+        await self._rung.wait()
+        self._rung = anyio.Event()

@@ -97,6 +97,7 @@ class Config(Table):
     markers: dict[str, Literal["todo", "wip", "done", "blocked", "withdrawn"]] = {}
     parallel: Count = 3
     max_attempts: Count = 3
+    max_outages: Count = 20
     token_budget: Annotated[int, Field(ge=1)] | None = None
 
     backend: BackendName = "app-server"
@@ -147,7 +148,12 @@ class Config(Table):
         try:
             return self.model_validate(dict(self) | given)
         except ValidationError as error:
-            raise SetupError(f"--{_explain(error).replace('_', '-', 1)}") from error
+            raise SetupError(explain_option(error)) from error
+
+
+def explain_option(error: ValidationError) -> str:
+    option, colon, problem = _explain(error).partition(":")
+    return f"--{option.replace('_', '-')}{colon}{problem}"
 
 
 def _explain(error: ValidationError) -> str:

@@ -13,5 +13,17 @@ class SetupError(CodexWorkerError):
     exit_status = 2
 
 
+class AlreadyRunning(SetupError):
+    def __init__(self) -> None:
+        super().__init__("A run is already live here. Follow it with `codex-worker wait`, or end it with `cancel`.")
+
+
+class Interrupted(CodexWorkerError):
+    exit_status = 130
+
+    def __init__(self) -> None:
+        super().__init__("Interrupted. Nothing is lost: run the same command to go on.")
+
+
 class GitError(CodexWorkerError):
     """A git command that should have worked did not."""

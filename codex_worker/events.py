@@ -58,6 +58,7 @@ class TurnStarted(_Event):
     turn: int
     attempt: int
     max_attempts: int
+    prompt: str
 
 
 class WorkerActed(_Event):

@@ -62,3 +62,7 @@ class Finding(Value):
     path: str | None = None
     line: int | None = None
     evidence: str = ""
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.path, self.line) if part)
+        return f"{place}{': ' if place else ''}{self.message} [{self.rule}]"

@@ -1,0 +1,1 @@
+"""What a worker is told, and the proof that it listened."""

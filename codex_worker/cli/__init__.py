@@ -1,0 +1,16 @@
+"""The command. `app.py` declares it; each command's work is imported only when it is called."""
+
+import sys
+
+from codex_worker.errors import CodexWorkerError
+from codex_worker.text import printable
+
+
+def main() -> None:
+    from codex_worker.cli.app import app
+
+    try:
+        app(prog_name="codex-worker")
+    except CodexWorkerError as error:
+        print(f"codex-worker: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)

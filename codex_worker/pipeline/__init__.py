@@ -1,0 +1,1 @@
+"""From a plan to a branch. Start with `task.py`, which holds a task's whole life."""

@@ -1,7 +1,7 @@
 """Worktrees are dear to make and cheap to reset, so they are kept and leased, across tasks and runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Literal
@@ -27,13 +27,28 @@ class WorktreePool:
         self._repo.cache_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
         preferred = [prefer] if prefer and prefer.parent == self._repo.cache_dir else []
         for folder in chain(preferred, (self._repo.cache_dir / f"{self._kind}-{number}" for number in count(1))):
-            lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                continue
-            try:
-                yield Worktree(self._repo, folder)
-            finally:
-                lock.release()
-            return
+            with _held(folder) as ours:
+                if ours:
+                    yield Worktree(self._repo, folder)
+                    return
+
+    async def destroy_idle(self) -> int:
+        """Delete the worktrees that nobody holds, and say how many."""
+        destroyed = 0
+        for folder in self._repo.cache_dir.glob(f"{self._kind}-*/"):
+            with _held(folder) as ours:
+                if ours:
+                    await Worktree(self._repo, folder).destroy()
+                    destroyed += 1
+        return destroyed
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[bool]:
+    lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
+    with suppress(Timeout):
+        lock.acquire(blocking=False)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()

@@ -27,7 +27,10 @@ LEFTOVERS = (
     *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
 )
 # Every file is checked out, and every edit is seen.
-_SETTINGS = ("core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default")
+_SETTINGS = (
+    *("core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default"),
+    "diff.autoRefreshIndex=true",
+)
 
 
 class _Manifest(Value):
@@ -111,8 +114,7 @@ class Worktree:
 
     async def modified(self) -> list[str]:
         """The tracked files that differ from the commit."""
-        paths = await self.git.fields("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
-        return [path for path in paths if not self._as_supplied(path)]
+        return list(await self._edits())
 
     async def snapshot(self) -> Snapshot:
         """Store the files as a tree, less what is ignored, kept, supplied or a tool's leftover."""
@@ -127,11 +129,19 @@ class Worktree:
             nested += repositories
             for path in repositories:
                 remove(self.path / path / ".git")
-        paths = await self.modified() + [path for path in new if not self._as_supplied(path)]
-        if paths:
-            flags = ("--add", "--remove", "--replace", "-z", "--stdin")
-            await self.git("update-index", *flags, input=nul_terminated(paths))
+        edits = await self._edits()
+        gone = [path for path, status in edits.items() if status == "D"]
+        present = [path for path, status in edits.items() if status != "D"]
+        present += [path for path in new if not self._as_supplied(path)]
+        for flag, paths in (("--force-remove", gone), ("--add", present)):
+            if paths:
+                await self.git("update-index", flag, "--replace", "-z", "--stdin", input=nul_terminated(paths))
         return Snapshot(await self.git("write-tree"), tuple(nested))
+
+    def unlock(self) -> None:
+        """Remove the locks of a git that was killed here."""
+        for lock in Path(self._manifest.git_dir).glob("*.lock"):
+            lock.unlink(missing_ok=True)
 
     async def destroy(self) -> None:
         if self.exists:
@@ -139,8 +149,7 @@ class Worktree:
         await anyio.to_thread.run_sync(remove, self.folder)
 
     async def _check_out(self, commit: str) -> None:
-        for lock in Path(self._manifest.git_dir).glob("*.lock"):  # from a git that was killed
-            lock.unlink()
+        self.unlock()
         await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await self.git("clean", "-ffdxq", *(f"--exclude={_literal(path)}" for path in self.kept))
         await fill_submodules(self.repo, commit, self.path)
@@ -149,13 +158,18 @@ class Worktree:
     async def _create(self, commit: str) -> None:
         await self.destroy()
         self.private.mkdir(parents=True, mode=0o700)
-        # Parallel additions race on the repository's config.
-        async with AsyncFileLock(self.repo.cache_dir / "add.lock", poll_interval=0.005):
+        async with worktree_list_lock(self.repo):
             await self.repo.git(
                 "worktree", "add", "-q", "-f", "-f", "--no-checkout", "--detach", str(self.path), commit
             )
         pointer = os.fsdecode((self.path / ".git").read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
         self._save(_Manifest(git_dir=str((self.path / pointer).resolve())))
+
+    async def _edits(self) -> dict[str, str]:
+        """git's status letter for each tracked file that differs from the index."""
+        fields = await self.git.fields("diff", "-z", "--name-status", "--no-renames", "--ignore-submodules=all")
+        edits = zip(fields[1::2], fields[::2], strict=True)
+        return {path: status for path, status in edits if not self._as_supplied(path)}
 
     def _as_supplied(self, name: str) -> bool:
         digest, path = self._manifest.supplied.get(name), self.path / name
@@ -174,6 +188,11 @@ class Worktree:
         draft.write_text(manifest.model_dump_json())
         draft.replace(self.folder / "manifest.json")
         self._manifest = manifest
+
+
+def worktree_list_lock(repo: Repository) -> AsyncFileLock:
+    """git fails when it adds or lists worktrees while another is half made."""
+    return AsyncFileLock(repo.cache_dir / "worktrees.lock", poll_interval=0.005, run_in_executor=False)
 
 
 def remove(path: Path) -> None:

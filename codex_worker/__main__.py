@@ -1,0 +1,4 @@
+from codex_worker.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,249 @@
+"""Every command, option and line of help. Imports stay inside the commands, so that each pays only for itself."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
+
+Id = Annotated[str, Argument(metavar="ID", help="A task's id, as `status` shows it.")]
+Ids = Annotated[list[str], Argument(metavar="ID...", help="Tasks' ids, as `status` shows them.")]
+OptionalId = Annotated[str | None, Argument(metavar="[ID]", help="A task's id, as `status` shows it.")]
+Selection = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Ids, ranges or headings of the plan.")]
+Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
+Detach = Annotated[bool, Option("--detach", help="Go on in the background; follow with `wait`.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"codex-worker {version('codex-worker')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Run the tasks of Plans.md through parallel Codex workers, and land only what passes the gates.
+
+    \b
+    Examples:
+      codex-worker demo               see it work, with no account
+      codex-worker init               set this repository up
+      codex-worker run --parallel 3   run every open task
+    """
+
+
+@app.command()
+def run(
+    ids: Selection = None,
+    task: Annotated[str | None, Option(metavar="TEXT", help="One task, which need not be in the plan.")] = None,
+    parallel: Annotated[int | None, Option(metavar="N", help="Workers at a time.")] = None,
+    codex: Annotated[bool, Option("--codex", help="No effect: lets `/ultrawork --codex` pass through.")] = False,
+    review: Annotated[Literal["none", "pm", "claude", "codex"] | None, Option(help="Who sees each change.")] = None,
+    role: Annotated[str | None, Option(metavar="NAME", help="The role of tasks that name none.")] = None,
+    branch: Annotated[str | None, Option(metavar="NAME", help="Land there, making it if need be.")] = None,
+    backend: Annotated[Literal["app-server", "exec", "mcp"] | None, Option(help="The way into Codex.")] = None,
+    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run the gates on this Ray cluster.")] = None,
+    token_budget: Annotated[int | None, Option(metavar="N", help="Stop after this many tokens.")] = None,
+    no_plan_update: Annotated[bool, Option("--no-plan-update", help="Leave the plan as it is.")] = False,
+    add_to_plan: Annotated[bool, Option("--add-to-plan", help="Add --task to the plan once it is done.")] = False,
+    detach: Detach = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and change nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run open tasks, land them, and tick them.
+
+    Exit status: 0 all done, 1 something failed or is blocked, 2 bad usage or set-up, 3 only reviews are outstanding,
+    130 interrupted. Running it again goes on from wherever it stopped.
+
+    \b
+    Examples:
+      codex-worker run
+      codex-worker run T1 2.1-2.4 "Phase 3" --branch feature
+      codex-worker run --task "Add a --quiet flag"
+      codex-worker run --review pm --detach
+    """
+    from codex_worker.cli.run import preview, start
+
+    options = {
+        "tasks": ids or (), "task": task, "parallel": parallel, "review": review, "role": role, "branch": branch,
+        "backend": backend, "cluster": cluster, "token_budget": token_budget,
+        "update_plan": not no_plan_update, "add_to_plan": add_to_plan,
+    }
+    if dry_run:
+        return preview(Path.cwd(), options, as_json)
+    raise typer.Exit(start(Path.cwd(), lambda orchestrator: orchestrator.run(), options, detach, as_json, "Started."))
+
+
+@app.command()
+def status(
+    watch: Annotated[bool, Option("--watch", help="Follow the live run.")] = False, as_json: Json = False
+) -> None:
+    """Show the state of each task."""
+    from codex_worker.cli.status import show_status
+
+    show_status(Path.cwd(), watch, as_json)
+
+
+@app.command()
+def wait(timeout: Annotated[float, Option(min=0, metavar="SECONDS", help="Give up after this long.")] = 540) -> None:
+    """Wait until a review is due or the run has ended."""
+    from codex_worker.cli.wait import wait_for_news
+
+    wait_for_news(Path.cwd(), timeout)
+
+
+@app.command()
+def show(task_id: Id) -> None:
+    """Show a task's verdict, findings and change."""
+    from codex_worker.cli.show import show_task
+
+    show_task(Path.cwd(), task_id)
+
+
+@app.command()
+def logs(
+    task_id: OptionalId = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Print more as it comes.")] = False,
+) -> None:
+    """Print the transcript of a task, or of the last run."""
+    from codex_worker.cli.logs import show_logs
+
+    show_logs(Path.cwd(), task_id, follow)
+
+
+@app.command()
+def report(output: Annotated[Path | None, Option(metavar="FILE", help="Where to write it.")] = None) -> None:
+    """Write the last run up as one HTML file."""
+    from codex_worker.cli.report import write_report
+
+    write_report(Path.cwd(), output)
+
+
+@app.command()
+def approve(ids: Ids, detach: Detach = False, as_json: Json = False) -> None:
+    """Let held changes go on to the merge queue.
+
+    A live run takes the decision. With none, their run goes on, with its options.
+    """
+    from codex_worker.cli.run import start
+
+    done = f"Approved {' '.join(ids)}."
+    raise typer.Exit(start(Path.cwd(), lambda orchestrator: orchestrator.approve(*ids), {}, detach, as_json, done))
+
+
+@app.command()
+def retry(
+    ids: Ids,
+    feedback: Annotated[str | None, Option(metavar="TEXT", help="What the worker is told.")] = None,
+    feedback_file: Annotated[Path | None, Option(metavar="FILE", help="The same, from a file.")] = None,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Send tasks back to their workers, with fresh attempts.
+
+    \b
+    Example:
+      codex-worker retry T2 --feedback "Handle the empty list too"
+    """
+    from codex_worker.cli.run import start
+    from codex_worker.text import read_text
+
+    if feedback is not None and feedback_file:
+        raise typer.BadParameter("Give --feedback or --feedback-file, not both.")
+    text, done = read_text(feedback_file) if feedback_file else feedback or "", f"Sent back {' '.join(ids)}."
+    raise typer.Exit(start(Path.cwd(), lambda o: o.retry(*ids, feedback=text), {}, detach, as_json, done))
+
+
+@app.command()
+def steer(task_id: Id, text: Annotated[str, Argument(metavar="TEXT", help="What the worker is told.")]) -> None:
+    """Tell a worker something in the middle of its turn."""
+    from codex_worker.cli.chores import steer_worker
+
+    steer_worker(Path.cwd(), task_id, text)
+
+
+@app.command()
+def cancel(task_id: OptionalId = None) -> None:
+    """Cancel a task, or the live run. Work so far is kept."""
+    from codex_worker.cli.chores import cancel_work
+
+    cancel_work(Path.cwd(), task_id)
+
+
+@app.command("open")
+def open_(task_id: Id) -> None:
+    """Get a worktree with a task's work, to edit by hand."""
+    from codex_worker.cli.chores import open_task
+
+    open_task(Path.cwd(), task_id)
+
+
+@app.command()
+def plan(ids: Selection = None, as_json: Json = False) -> None:
+    """Show the plan's tasks and the order they would run in."""
+    from codex_worker.cli.plan import show_plan
+
+    show_plan(Path.cwd(), ids or [], as_json)
+
+
+@app.command()
+def check(
+    base: Annotated[str, Argument(metavar="BASE", help="The commit to compare with.")],
+    head: Annotated[str, Argument(metavar="[HEAD]", help="The commit to judge.")] = "HEAD",
+    as_json: Json = False,
+) -> None:
+    """Run the gates and the tamper screen on any commits.
+
+    Exit status: 0 clean, 1 a gate failed, 3 findings.
+
+    \b
+    Example:
+      codex-worker check main my-branch
+    """
+    from codex_worker.cli.check import check_range
+
+    raise typer.Exit(check_range(Path.cwd(), base, head, as_json))
+
+
+@app.command()
+def init() -> None:
+    """Write starter files and skills. Overwrites nothing."""
+    from codex_worker.cli.init import initialize
+
+    initialize(Path.cwd())
+
+
+@app.command()
+def doctor() -> None:
+    """Check that a run would work here, and say how to mend it."""
+    from codex_worker.cli.doctor import examine
+
+    raise typer.Exit(examine(Path.cwd()))
+
+
+@app.command()
+def demo(
+    keep: Annotated[Path | None, Option(metavar="FOLDER", help="Make the project there, and leave it.")] = None,
+) -> None:
+    """Run a small project on a scripted model: no account needed."""
+    from codex_worker.cli.demo import run_demo
+
+    raise typer.Exit(run_demo(keep))
+
+
+@app.command()
+def clean(
+    unlanded: Annotated[bool, Option("--unlanded", help="Also drop the work of tasks that have not landed.")] = False,
+) -> None:
+    """Free worktrees and old logs."""
+    from codex_worker.cli.chores import clean_up
+
+    clean_up(Path.cwd(), unlanded)

@@ -1,0 +1,66 @@
+"""`clean`: gives back the disk space of worktrees, old logs and the attempts of landed tasks."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from codex_worker import processes
+from codex_worker.pipeline.by_hand import OpenTask
+from codex_worker.pipeline.recovery import recover
+from codex_worker.pipeline.saving import REFS
+from codex_worker.records import TaskRecord
+from codex_worker.repo.pool import WorktreePool
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.worktree import remove
+from codex_worker.store import Store
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    worktrees: int
+    logs: int
+    """Of how many runs."""
+    kept: list[TaskRecord]
+    """The tasks whose work is not on a branch, and stays."""
+
+
+async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
+    """Free what can be made again. Work that has not landed stays, with its logs, unless `unlanded` drops it too."""
+    repo = await Repository.open(folder)
+    with Store(repo.state_dir, create=True) as store, store.lock(), processes.owned_by(os.fspath(repo.state_dir)):
+        await recover(repo, store)
+        kept, worktrees = [], 0
+        for record in store.tasks(superseded=True):
+            opened = OpenTask(repo, record)
+            edited = not unlanded and await opened.edits()
+            if not edited and opened.worktree.folder.exists():
+                await opened.worktree.destroy()
+                worktrees += 1
+            if edited or (not unlanded and await _is_unlanded(repo, record)):
+                kept.append(record)
+            elif record.state != "done":
+                store.forget(record.key)
+        await _drop_refs(repo, keeping={record.key for record in kept})
+        for kind in ("worker", "gate", "review"):
+            worktrees += await WorktreePool(repo, kind).destroy_idle()
+
+        last = store.run()
+        wanted = {run for record in kept for run in record.runs}
+        old = [run for run in range(1, last.id if last else 0) if run not in wanted]
+        logs = store.forget_events(old)
+        for run in old:
+            remove(store.log_folder(run))
+        store.forget_green()
+        return Cleaned(worktrees, logs, kept)
+
+
+async def _is_unlanded(repo: Repository, record: TaskRecord) -> bool:
+    if record.landed:  # the branch may have been reset since
+        return not await repo.git.maybe("for-each-ref", "--count=1", f"--contains={record.landed}", "refs/heads")
+    return record.state != "done"
+
+
+async def _drop_refs(repo: Repository, keeping: set[str]) -> None:
+    refs = (await repo.git("for-each-ref", "--format=%(refname)", REFS)).splitlines()
+    orders = "".join(f"delete {ref}\n" for ref in refs if ref.split("/")[2] not in keeping)
+    await repo.git("update-ref", "--stdin", input=orders.encode())

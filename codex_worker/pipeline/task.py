@@ -1,0 +1,180 @@
+"""A task's whole life.
+
+    attempt -> judge -> screen, review -> merge queue -> tick
+       ^                (gated alone)    (gated in line)
+       +------- feedback, same Codex thread ------+
+
+Each step is saved before the next begins, so the same loop also resumes a task wherever a dead run left it.
+"""
+
+from codex_worker.gates import GateResult
+from codex_worker.pipeline.attempt import Attempt
+from codex_worker.pipeline.changes import Change, Conflict, Culprit, OnBranch, Stranded, Suspect
+from codex_worker.pipeline.judge import Ending, Excuse, Halt, Setback
+from codex_worker.pipeline.preflight import Assignment
+from codex_worker.pipeline.saving import keep, require_disk_space
+from codex_worker.pipeline.workshop import Workshop
+from codex_worker.records import TaskRecord, Work
+from codex_worker.repo.merging import subjects
+from codex_worker.screen import Inspection
+from codex_worker.values import Finding
+
+MAX_CONFLICTS = 10
+MAX_NEW_THREADS = 5
+
+DONE = Ending("done")
+
+
+class TaskLife:
+    def __init__(self, shop: Workshop, assignment: Assignment) -> None:
+        self._shop, self._assignment = shop, assignment
+        self._task, self._ledger, self._repo = assignment.task, shop.ledger, shop.project.repo
+
+    @property
+    def _record(self) -> TaskRecord:
+        return self._ledger[self._task.key]
+
+    @property
+    def _work(self) -> Work:
+        assert self._record.work
+        return self._record.work
+
+    async def live(self) -> None:
+        while True:
+            accepted = self._record.work and self._record.work.accepted
+            result = await (self._deliver() if accepted else Attempt(self._shop, self._assignment).make())
+            if isinstance(result, Setback):
+                result = await self._send_back(result)
+            if isinstance(result, Halt):
+                self._shop.halt(result.why)
+                result = Ending("pending")
+            if result:
+                if result is not DONE:
+                    self._ledger.move(self._task.key, result.state, result.reason, result.detail)
+                return
+
+    async def _deliver(self) -> Setback | Ending:
+        """Take accepted work through the screen, the review and the merge queue."""
+        task, work = self._task, self._work
+        if self._assignment.role.read_only:
+            self._ledger.finish({task.key: None})
+            return DONE
+        self._ledger.move(task.key, "checking")
+        seen = await self._shop.screen.inspect(
+            work.base, work.commit, owns=task.owns, allow=task.allow, nested=work.nested
+        )
+        if seen.conflicted:
+            detail = f"conflict markers are left in {', '.join(seen.conflicted)}"
+            return Setback("conflict", detail, "markers", {"paths": seen.conflicted})
+        needs_review = not work.approved and (self._shop.reviews.sees_every_change or seen.findings)
+        result = await self._review(seen) if needs_review else None
+        while not result:
+            result = await self._queue(seen)
+        return result
+
+    async def _review(self, seen: Inspection, suspicion: Suspect | None = None) -> Setback | Ending | None:
+        """Gate the change alone, and show it to whoever reviews. None lets it go on to the queue."""
+        gates, work = self._shop.gates, self._work
+        alone = await gates.examine(work.base, work.commit, seen.replay_paths, [self._task.id])
+        replay = alone.findings
+        if not alone.report.green:
+            excused = (await gates.gate(work.base, "base", [], thorough=True)).failing
+            if failures := [result for result in alone.report.results if result.name in alone.report.failing - excused]:
+                return self._gate_failure(failures, merged=False)
+            if suspicion:  # on a red base only the sum can be replayed, so its verdict stands for this change too
+                replay = await gates.replay_findings(work.base, work.commit, seen.replay_paths, suspicion.replay)
+        self._amend(replayed=alone.report.green or suspicion is not None)
+        if work.approved and not replay:
+            return None
+        return await self._hear_reviewer(replay if work.approved else [*seen.findings, *replay])
+
+    async def _hear_reviewer(self, findings: list[Finding]) -> Setback | Ending | None:
+        work = self._work
+        verdict = await self._shop.reviews.decide(self._task, work.base, work.commit, self._record.answer, findings)
+        if verdict.usage:
+            self._shop.spend(self._task.key, verdict.usage)
+        self._amend(findings=verdict.findings, approved=verdict.action == "land")
+        match verdict.action:
+            case "send_back":
+                return Setback("rejected", verdict.text, "rejected", {"text": verdict.text})
+            case "hold":
+                suspect = any(finding.layer != "review" for finding in verdict.findings)
+                return Ending("review", "suspect" if suspect else None, verdict.text)
+            case "land":
+                return None
+
+    async def _queue(self, seen: Inspection) -> Setback | Ending | None:
+        """Stand in the merge queue. None means that the change should stand in it again."""
+        record, work = self._record, self._work
+        proof = (record.thread and record.thread.proof) or "waived"
+        change = Change(
+            record.key,
+            work.base,
+            work.commit,
+            frozenset(seen.paths),
+            message=self._shop.prompts.commit_message(self._task, record.answer, proof),
+            replay=() if work.replayed else seen.replay_paths,
+            needs=self._ledger.unlanded(self._assignment.depends),
+        )
+        match outcome := await self._shop.merger.submit(change):
+            case OnBranch():
+                return DONE
+            case Stranded(state, reason, detail):
+                return Ending(state, reason, detail)
+            case Suspect():
+                return await self._review(seen, outcome)
+            case Culprit(candidate, failures):
+                await self._move_onto(candidate.parent, f"{candidate.commit}^{{tree}}")
+                return self._gate_failure(list(failures), merged=candidate.parent != work.base)
+            case Conflict(onto, merged):
+                paths, landed = sorted(merged.conflicts), await subjects(self._repo, work.base, onto)
+                await self._move_onto(onto, merged.tree)
+                values = {"paths": paths, "landed": landed, "messages": merged.messages}
+                return Setback("conflict", f"it conflicts in {', '.join(paths)}", "conflict", values, "conflict")
+
+    async def _send_back(self, setback: Setback) -> Ending | None:
+        """Prepare the next turn, unless the task has had its last."""
+        require_disk_space(self._repo)
+        record, excuse = self._record, setback.excuse
+        attempts = record.attempts + (not excuse)
+        # Outages count only while they follow one another.
+        setbacks = {cause: n for cause, n in record.setbacks.items() if cause in ("conflict", "new_thread", excuse)}
+        if excuse:
+            setbacks[excuse] = setbacks.get(excuse, 0) + 1
+        self._ledger.update(
+            record.key,
+            attempts=attempts,
+            setbacks=setbacks,
+            work=Work(base=self._work.base, commit=self._work.commit, nested=self._work.nested),
+            feedback=self._shop.prompts.feedback(setback.feedback, **setback.values)
+            if setback.feedback
+            else record.feedback,
+            thread=None if excuse == "new_thread" else record.thread,
+        )
+        if setbacks[excuse] > self._cap(excuse) if excuse else attempts >= self._shop.project.config.max_attempts:
+            return Ending("failed", setback.reason, setback.detail)
+        self._ledger.move(record.key, "pending", setback.reason, setback.detail)
+        if excuse in ("outage", "rate_limit"):
+            await self._shop.crew.back_off(setbacks[excuse], everyone=excuse == "rate_limit")
+        return None
+
+    def _cap(self, excuse: Excuse) -> int:
+        return {"conflict": MAX_CONFLICTS, "new_thread": MAX_NEW_THREADS}.get(
+            excuse, self._shop.project.config.max_outages
+        )
+
+    def _gate_failure(self, failures: list[GateResult], *, merged: bool) -> Setback:
+        commands = {gate.name: gate.run for gate in self._shop.project.gates}
+        detail = f"{', '.join(failure.name for failure in failures)} failed"
+        return Setback(
+            "gate_failed", detail, "gate_failed", {"failures": failures, "commands": commands, "merged": merged}
+        )
+
+    async def _move_onto(self, base: str, tree: str) -> None:
+        """Let the worker go on from its work as it was merged with that of others."""
+        if base != self._work.base:
+            commit = await keep(self._repo, self._record, tree, base, f"turn-{self._record.turns}-merged")
+            self._ledger.update(self._task.key, work=Work(base=base, commit=commit, nested=self._work.nested))
+
+    def _amend(self, **verdicts: object) -> None:
+        self._ledger.update(self._task.key, work=self._work.model_copy(update=verdicts))

@@ -1,0 +1,218 @@
+"""The state of a repository's runs: one SQLite file under the git directory."""
+
+import fcntl
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Self
+
+from codex_worker.errors import AlreadyRunning, SetupError
+from codex_worker.records import Decision, Landing, RunOptions, RunRecord, TaskRecord
+
+if TYPE_CHECKING:
+    from codex_worker.events import Event
+
+FORMAT_VERSION = 1
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS tasks (key TEXT PRIMARY KEY, id TEXT NOT NULL, run INTEGER NOT NULL, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, record TEXT NOT NULL);
+CREATE INDEX IF NOT EXISTS events_by_run ON events (run, id);
+CREATE TABLE IF NOT EXISTS decisions (id INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL, refusal TEXT);
+CREATE TABLE IF NOT EXISTS landing (id INTEGER PRIMARY KEY CHECK (id = 1), record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS green (tree TEXT, fingerprint TEXT, PRIMARY KEY (tree, fingerprint));
+CREATE TABLE IF NOT EXISTS agents_files (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Store:
+    """Each write is durable once it returns. Any process may read; only the holder of `lock` changes tasks."""
+
+    def __init__(self, folder: Path, *, create: bool = False) -> None:
+        """Without `create`, a repository that has no state yet reads as empty and is left as it is."""
+        self.folder = folder
+        path = folder / "state.db"
+        if create:
+            folder.mkdir(exist_ok=True)
+        try:
+            self._db = sqlite3.connect(path if create or path.exists() else ":memory:", 30, isolation_level=None)
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise SetupError(f"{path} is damaged ({error}). Move it away; saved work stays in git.") from error
+        if version > FORMAT_VERSION:
+            raise SetupError(f"{path} was written by a newer codex-worker. Upgrade this one.")
+        if version == 0:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.executescript(_SCHEMA)
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    # The one live run
+
+    @contextmanager
+    def lock(self, patience: float = 0.5) -> Iterator[None]:
+        """Be the repository's one run. The kernel lets go when we die. `patience` outlasts a glance by `is_live`."""
+        deadline = time.monotonic() + patience
+        with (self.folder / "run.lock").open("a") as file:
+            while not _try_lock(file, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise AlreadyRunning
+                time.sleep(0.01)
+            yield
+
+    def is_live(self) -> bool:
+        try:
+            with (self.folder / "run.lock").open() as file:
+                return not _try_lock(file, fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    # Runs
+
+    def begin_run(self, options: RunOptions, branch: str) -> RunRecord:
+        last = self.run()
+        number = last.id + 1 if last else 1
+        return self.save_run(RunRecord(id=number, options=options, branch=branch, started=time.time()))
+
+    def save_run(self, run: RunRecord) -> RunRecord:
+        self._db.execute("REPLACE INTO runs VALUES (?, ?)", (run.id, run.model_dump_json()))
+        return run
+
+    def run(self, number: int | None = None) -> RunRecord | None:
+        """That run, or the last."""
+        query = "SELECT record FROM runs WHERE id = coalesce(?, (SELECT max(id) FROM runs))"
+        row = self._db.execute(query, (number,)).fetchone()
+        return RunRecord.model_validate_json(row[0]) if row else None
+
+    # Tasks
+
+    def save(self, task: TaskRecord) -> None:
+        self._db.execute(
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET id = ?2, run = ?3, record = ?4",
+            (task.key, task.id, task.runs[-1], task.model_dump_json()),
+        )
+
+    def task(self, key: str) -> TaskRecord | None:
+        row = self._db.execute("SELECT record FROM tasks WHERE key = ?", (key,)).fetchone()
+        return TaskRecord.model_validate_json(row[0]) if row else None
+
+    def tasks(self, *, superseded: bool = False) -> list[TaskRecord]:
+        """Every task that a run has taken, oldest first. Of those that share an id, the latest, unless asked."""
+        rows = self._db.execute("SELECT rowid, id, record FROM tasks ORDER BY run, rowid").fetchall()
+        chosen = rows if superseded else {row[1]: row for row in rows}.values()
+        return [TaskRecord.model_validate_json(row[2]) for row in sorted(chosen)]
+
+    def forget(self, key: str) -> None:
+        self._db.execute("DELETE FROM tasks WHERE key = ?", (key,))
+
+    def named(self, task_id: str) -> TaskRecord:
+        """The task that a person means by this id."""
+        query = "SELECT record FROM tasks WHERE id = ?1 COLLATE NOCASE ORDER BY id = ?1 DESC, run DESC, rowid DESC"
+        if row := self._db.execute(query, (task_id,)).fetchone():
+            return TaskRecord.model_validate_json(row[0])
+        raise SetupError(f"No run has had a task {task_id!r}. `codex-worker status` lists the ids.")
+
+    def pin_agents_file(self, digest: str, data: bytes) -> None:
+        self._db.execute("REPLACE INTO agents_files VALUES (?, ?)", (digest, data))
+
+    def agents_file(self, digest: str) -> bytes:
+        data: bytes = self._db.execute("SELECT data FROM agents_files WHERE hash = ?", (digest,)).fetchone()[0]
+        return data
+
+    # Events and logs
+
+    def append(self, run: int, event: "Event") -> None:
+        self._db.execute("INSERT INTO events (run, record) VALUES (?, ?)", (run, event.model_dump_json()))
+
+    def events(self, run: int, after: int = 0) -> Iterator[tuple[int, "Event"]]:
+        """A run's events with their numbers. Pass the last number as `after` to get only what is new."""
+        from codex_worker.events import parse_event  # only the views need the event types
+
+        for number, record in self._db.execute("SELECT id, record FROM events WHERE run = ? AND id > ?", (run, after)):
+            yield number, parse_event(record)
+
+    def log_folder(self, run: int) -> Path:
+        return self.folder / "logs" / str(run)
+
+    def gate_log(self, run: int, job: int) -> Path:
+        """What the gates of one job printed, as it came."""
+        return self.log_folder(run) / f"gate-{job}.log"
+
+    def forget_events(self, runs: list[int]) -> int:
+        """Returns how many of these runs still had some."""
+        had_some = sum(self._db.execute("DELETE FROM events WHERE run = ?", (run,)).rowcount > 0 for run in runs)
+        self._db.execute("VACUUM")
+        return had_some
+
+    # Decisions
+
+    def post(self, decision: Decision) -> int:
+        cursor = self._db.execute("INSERT INTO decisions (record) VALUES (?)", (decision.model_dump_json(),))
+        return cursor.lastrowid or 0
+
+    def decisions(self) -> dict[int, Decision]:
+        """Those that nobody has answered, oldest first."""
+        rows = self._db.execute("SELECT id, record FROM decisions WHERE refusal IS NULL ORDER BY id")
+        return {number: Decision.model_validate_json(record) for number, record in rows}
+
+    def answer(self, number: int, refusal: str | None) -> None:
+        if refusal:
+            self._db.execute("UPDATE decisions SET refusal = ? WHERE id = ?", (refusal, number))
+        else:
+            self._db.execute("DELETE FROM decisions WHERE id = ?", (number,))
+
+    def take_refusal(self, number: int) -> str | None:
+        row = self._db.execute("SELECT refusal FROM decisions WHERE id = ?", (number,)).fetchone()
+        self.answer(number, None)
+        return row[0] if row else None
+
+    # Landing
+
+    def set_landing(self, landing: Landing | None) -> None:
+        if landing:
+            self._db.execute("REPLACE INTO landing VALUES (1, ?)", (landing.model_dump_json(),))
+        else:
+            self._db.execute("DELETE FROM landing")
+
+    def landing(self) -> Landing | None:
+        row = self._db.execute("SELECT record FROM landing").fetchone()
+        return Landing.model_validate_json(row[0]) if row else None
+
+    # Green trees
+
+    def add_green(self, tree: str, fingerprint: str) -> None:
+        self._db.execute("REPLACE INTO green VALUES (?, ?)", (tree, fingerprint))
+
+    def is_green(self, tree: str, fingerprint: str) -> bool:
+        query = "SELECT 1 FROM green WHERE tree = ? AND fingerprint = ?"
+        return self._db.execute(query, (tree, fingerprint)).fetchone() is not None
+
+    def forget_green(self) -> None:
+        self._db.execute("DELETE FROM green")
+
+
+def _try_lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
