@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from codex_worker.testing import ScriptedModel
+from tests.project import Project
 from tests.support import HOST_ENV, Checkout
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -34,3 +36,13 @@ def anyio_backend():
 def checkout(tmp_path, home):
     """An empty repository on `main`, at a path with a space and Japanese in it."""
     return Checkout(tmp_path / "my リポ")
+
+
+@pytest.fixture
+def project(tmp_path, home):
+    """An empty repository whose Codex talks to `project.model`."""
+    with ScriptedModel() as model:
+        model.install(home)
+        project = Project(tmp_path / "my リポ", model)
+        yield project
+        project.close()
