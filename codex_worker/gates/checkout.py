@@ -1,0 +1,91 @@
+"""What the user's checkout has to lend a worktree. A bare mirror, as on a cluster's node, has nothing."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from functools import cache, cached_property
+from pathlib import Path
+
+from codex_worker.errors import SetupError
+from codex_worker.repo.git import Git
+from codex_worker.repo.worktree import Worktree
+from codex_worker.text import read_text
+
+INCLUDE_FILE = ".worktreeinclude"
+MAX_INCLUDED_FILES = 5000
+
+# Each ecosystem supplies these in its own way: a plain copy would lead back to the user's code.
+_NEVER_INCLUDED = (".venv", "venv", "node_modules", "__pycache__")
+_GIT_SETTINGS = r"^(user\.name|user\.email|init\.defaultbranch)$"
+
+
+class Checkout:
+    """Each answer is looked up once, on first use, and blocks."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.tracks = cache(self._tracks)
+
+    def tracked(self, names: Iterable[str]) -> list[str]:
+        """The tracked files, at any depth, whose names match one of these globs."""
+        return self._fields("ls-files", "-z", "--", *at_any_depth(names))
+
+    @cached_property
+    def included(self) -> list[str]:
+        """The untracked files that `.worktreeinclude` names."""
+        if not (self.root / INCLUDE_FILE).exists():
+            return []
+        lines = [line.rstrip() for line in read_text(self.root / INCLUDE_FILE).split("\n")]
+        patterns = [f"--exclude={line}" for line in lines if line and not line.startswith("#")]
+        skipped = [f":(exclude,glob)**/{folder}/**" for folder in _NEVER_INCLUDED]
+        found = self._fields("ls-files", "-z", "--others", "--ignored", *patterns, "--", *skipped) if patterns else []
+        if len(found) > MAX_INCLUDED_FILES:
+            raise SetupError(
+                f"{INCLUDE_FILE} names {len(found):,} files, and the limit is {MAX_INCLUDED_FILES:,}. "
+                "Narrow its patterns, and make large folders with `setup`."
+            )
+        return [name for name in found if (self.root / name).is_file()]
+
+    def included_digest(self) -> str:
+        digest = hashlib.sha256()
+        for name in self.included:
+            with (self.root / name).open("rb") as file:
+                digest.update(os.fsencode(name) + b"\0" + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def missing_from(self, worktree: Worktree) -> list[str]:
+        """The included files that a freshly reset worktree lacks. Any other is a file of its commit."""
+        return [name for name in self.included if not os.path.lexists(worktree.path / name)]
+
+    def include_in(self, worktree: Worktree, names: Iterable[str]) -> None:
+        for name in names:
+            if (self.root / name).is_file():
+                shutil.copy(self.root / name, worktree.clear(name))
+
+    @cached_property
+    def home_files(self) -> dict[str, bytes]:
+        """What a private HOME starts with. The rest of the user's git config may hold tokens, or ask for their key."""
+        settings = dict(
+            field.partition("\n")[::2] for field in self._fields("config", "-z", "--get-regexp", _GIT_SETTINGS)
+        )
+        lines = (
+            "[{}]\n{} = {}\n".format(*key.split("."), json.dumps(value, ensure_ascii=False))
+            for key, value in settings.items()
+        )
+        versions = Path.home() / ".tool-versions"
+        return {".gitconfig": os.fsencode("".join(lines))} | (
+            {versions.name: versions.read_bytes()} if versions.is_file() else {}
+        )
+
+    def _tracks(self, folder: Path) -> bool:
+        return bool(self._fields("ls-files", "-z", "--", f":(literal){folder}"))
+
+    def _fields(self, *args: str) -> list[str]:
+        return os.fsdecode(Git(self.root).blocking(*args).stdout).split("\0")[:-1]
+
+
+def at_any_depth(names: Iterable[str]) -> list[str]:
+    """git's pathspecs for files of these names."""
+    return [f":(glob)**/{name}" for name in names]

@@ -1,0 +1,112 @@
+"""Makes a worktree ready for a worker or a gate: the commit, its dependencies, and nothing from earlier runs."""
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Callable
+from functools import cached_property
+
+import anyio
+from anyio.to_thread import run_sync
+
+from codex_worker.codex import Codex, Sandbox
+from codex_worker.codex.sandbox import Mode
+from codex_worker.config import Access, Config
+from codex_worker.gates import variables
+from codex_worker.gates.checkout import Checkout, at_any_depth
+from codex_worker.gates.ecosystems import ECOSYSTEMS
+from codex_worker.gates.installer import Installer
+from codex_worker.gates.record import Record
+from codex_worker.gates.runner import GateResult
+from codex_worker.gates.sandboxes import Sandboxes, caches, kind
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.worktree import Worktree
+
+# Of the languages that only `setup` serves.
+_OTHER_MANIFESTS = (
+    *("*.lock", "*.lockfile", "*.lock.json", "Gemfile", "composer.json", "pom.xml", "*.gradle", "*.gradle.kts"),
+    *("mix.exs", "pubspec.yaml", "Package.resolved", "*.csproj", "environment.yml", ".pre-commit-config.yaml"),
+    *(".tool-versions", "mise.toml"),
+)
+
+
+class Environment:
+    def __init__(self, repo: Repository, config: Config, codex: Codex) -> None:
+        self._config = config
+        self._codex = codex
+        self._checkout = Checkout(repo.root)
+        self._sandboxes = Sandboxes(self._checkout, config)
+        self._ecosystems = [ecosystem(self._checkout) for ecosystem in ECOSYSTEMS]
+        self._surveying = anyio.Lock()
+        self._id = uuid.uuid4().hex
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Stands for what a worktree gets besides its commit. The first use blocks."""
+        return digest(self._supplies, self._checkout.included_digest(), self._sandboxes.toolchain)
+
+    async def prepare(
+        self, worktree: Worktree, commit: str, on_output: Callable[[bytes], object] | None = None
+    ) -> GateResult | None:
+        """Reset `worktree` to `commit` and make it ready. The result is a set-up that failed."""
+        async with self._surveying:
+            supplies = await run_sync(lambda: self._supplies)
+        intact = await run_sync(self._sweep, worktree)
+        await worktree.reset(commit)
+        manifests = await self._manifests(worktree)
+        key, record, failure = digest(supplies, manifests), Record.read(worktree), None
+        if not (intact and record.key in (key, key + self._id)):
+            installer = Installer(self._config, self._codex, self._checkout, self._sandboxes, worktree, on_output)
+            result = await installer.run(commit, list(manifests), self._ecosystems)
+            if not result.passed:
+                key, failure = "", result
+            elif result.output:  # the next run tries that install again; the tasks of this one do not
+                key += self._id
+            record = Record(key=key, provided=installer.provided, trouble=result.output)
+            await run_sync(record.seal, worktree)
+        if self._checkout.included or record.included:
+            await run_sync(self._include, worktree, record)
+        return failure
+
+    def sandbox(self, worktree: Worktree, access: Access, mode: Mode) -> Sandbox:
+        """What a gate or a role gets in a prepared worktree."""
+        own = [caches(worktree) / "builds", *([] if kind(worktree) == "gate" else [worktree.private / "lib"])]
+        return self._sandboxes.make(worktree, Record.read(worktree).provided, access, mode, *own)
+
+    @cached_property
+    def _supplies(self) -> str:
+        """Stands for what a set-up takes from outside the commit."""
+        stamps = [ecosystem.stamp() for ecosystem in self._ecosystems]
+        setup = self._config.setup, variables.requested(self._config.setup_env)
+        return digest(setup, stamps, self._checkout.included, list(map(bytes.hex, self._checkout.home_files.values())))
+
+    async def _manifests(self, worktree: Worktree) -> dict[str, str]:
+        """The ids of the tracked files that the set-up depends on, with any that the `setup` command names."""
+        names = [name for ecosystem in self._ecosystems for name in ecosystem.manifests]
+        if setup := self._config.setup:
+            words = {word.rpartition("/")[2] for word in re.findall(r"[\w./-]+", setup)} - {"", ".", ".."}
+            names += [*_OTHER_MANIFESTS, *words, *(("[Mm]akefile", "GNUmakefile") if "make" in words else ())]
+        entries = await worktree.git.fields("ls-files", "-z", "--stage", "--", *at_any_depth(names)) if names else []
+        return {path: info for info, _, path in (entry.partition("\t") for entry in entries)}
+
+    def _sweep(self, worktree: Worktree) -> bool:
+        """Remove what earlier runs left where `reset` does not reach, and tell whether the set-up is still whole."""
+        if not worktree.exists:
+            return False
+        record = Record.read(worktree)
+        for name in record.included:
+            worktree.clear(name)
+        for ecosystem in self._ecosystems:
+            ecosystem.tidy(worktree, record.provided)
+        return record.sweep(worktree)
+
+    def _include(self, worktree: Worktree, record: Record) -> None:
+        names = self._checkout.missing_from(worktree)
+        if names != record.included:
+            record.model_copy(update={"included": names}).write(worktree)
+        self._checkout.include_in(worktree, names)
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,70 @@
+"""A gate run is a function from a commit to results. It takes and returns plain values, so it can run anywhere."""
+
+from typing import Protocol
+
+from codex_worker.values import Value
+
+SETUP = "setup"
+"""The name of the result that stands for a failed set-up."""
+
+
+class GateJob(Value):
+    commit: str
+    thorough: bool = False
+    """Run every gate, rather than stop at the first that fails."""
+
+
+class GateResult(Value):
+    name: str
+    passed: bool
+    output: str = ""
+    """The useful part of what a failed gate printed, fit to send to a worker."""
+    seconds: float = 0
+
+
+class GateReport(Value):
+    results: list[GateResult]
+
+    @property
+    def failing(self) -> frozenset[str]:
+        return frozenset(result.name for result in self.results if not result.passed)
+
+    @property
+    def green(self) -> bool:
+        return not self.failing
+
+
+class GateWatcher(Protocol):
+    """Follows a run. Each gate, and a set-up that has work to do, starts, prints and ends."""
+
+    def started(self, gate: str, node: str | None) -> None: ...
+
+    def output(self, data: bytes) -> None: ...
+
+    def ended(self, result: GateResult) -> None: ...
+
+
+class GateRunner(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many jobs it should be given at once."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for all that decides a result, other than the tree."""
+
+    async def run(self, job: GateJob, watcher: GateWatcher) -> GateReport:
+        """Run the gates on a commit. Cancelling ends their processes."""
+
+
+class Unwatched:
+    """A watcher for when only the report matters."""
+
+    def started(self, gate: str, node: str | None) -> None:
+        pass
+
+    def output(self, data: bytes) -> None:
+        pass
+
+    def ended(self, result: GateResult) -> None:
+        pass
