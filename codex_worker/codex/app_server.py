@@ -1,107 +1,115 @@
-"""The default backend: `codex app-server`, one process a turn."""
+"""The default backend: `codex app-server`, one process a session."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 import anyio
 
-from codex_worker.codex.binary import Codex
+from codex_worker.codex import protocol
+from codex_worker.codex.binary import ANSWER_SECONDS, Codex
 from codex_worker.codex.faults import CodexFault, Fault
-from codex_worker.codex.protocol import Tokens, Turn, TurnError
-from codex_worker.codex.settings import FEATURES, worker_settings
-from codex_worker.codex.turns import Json, Progress, Session, Worker
-from codex_worker.codex.wire import Connection, Refused, connect
-from codex_worker.concurrency import background
+from codex_worker.codex.items import report_item
+from codex_worker.codex.servers import failure_notice
+from codex_worker.codex.settings import grace, process_environment, process_settings, thread_settings
+from codex_worker.codex.turns import Progress, Session, Worker
+from codex_worker.codex.wire import Connection, Json, connect, understood
 
 
-@dataclass(frozen=True)
-class AppServer:
-    codex: Codex
-
-    @asynccontextmanager
-    async def session(self, worker: Worker) -> AsyncIterator[Session]:
-        untrusted = {str(worker.sandbox.folder.resolve()): {"trust_level": "untrusted"}}
-        argv = self.codex.command("app-server", settings={"features": FEATURES, "projects": untrusted})
-        async with connect(argv, cwd=worker.sandbox.folder, env=self.codex.environment()) as server:
-            session = _Session(server, worker)
-            async with background(session.open):
-                yield session
+@asynccontextmanager
+async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
+    argv = codex.command("app-server", settings=process_settings(worker))
+    env = process_environment(codex, worker)
+    async with connect(argv, cwd=worker.sandbox.folder, env=env, grace=grace(worker)) as server:
+        session = _Session(server, worker)
+        with understood("its answers at the start"):
+            await session.open()
+        yield session
 
 
 class _Session:
     def __init__(self, server: Connection, worker: Worker) -> None:
         self._server, self._worker = server, worker
-        self._opened = anyio.Event()
         self._thread = ""
-        self._fault: Fault | None = None
         self._turn: str | None = None
-        self._ended: Turn | None = None
+        self._ended: protocol.Turn | None = None
+        self._progress: Progress | None = None
+        self._early: list[tuple[str, Json]] = []
+        server.on_notification = self._notice
 
     async def open(self) -> None:
-        worker, server = self._worker, self._server
-        try:
-            await server.call("initialize", {"clientInfo": {"name": "codex_worker", "version": "0"}})
-            await server.send({"method": "initialized"})
-            config = (await server.call("config/read", {}))["config"]
-            params = {
-                "sandbox": worker.sandbox.mode,
-                "approvalPolicy": "never",
-                "config": worker_settings(worker, config.get("mcp_servers") or ()),
-                "baseInstructions" if worker.replace_system_prompt else "developerInstructions": worker.instructions,
-            }
-            if worker.thread:
-                params |= {"threadId": worker.thread, "cwd": str(worker.sandbox.folder), "excludeTurns": True}
-            answer = await server.call("thread/resume" if worker.thread else "thread/start", params)
-            self._thread = answer["thread"]["id"]
-        except CodexFault as error:
-            lost = worker.thread and isinstance(error, Refused)
-            self._fault = Fault("thread_lost", error.fault.message) if lost else error.fault
-        self._opened.set()
+        server, worker = self._server, self._worker
+        await server.call("initialize", protocol.Initialize().sent())
+        await server.send({"method": "initialized"})
+        config = thread_settings(worker, (await server.call("config/read", {}))["config"])
+        start = protocol.ThreadStart(
+            config=config,
+            model=config.get("model"),
+            base_instructions=worker.instructions if worker.replace_system_prompt else None,
+            developer_instructions=None if worker.replace_system_prompt else worker.instructions,
+        )
+        if worker.thread:
+            resume = protocol.ThreadResume(**dict(start), thread_id=worker.thread, cwd=str(worker.sandbox.folder))
+            answer = await server.call("thread/resume", resume.sent())
+        else:
+            answer = await server.call("thread/start", start.sent())
+        self._thread = answer["thread"]["id"]
+        await self._require_policy(answer, config["default_permissions"])
+
+    async def _require_policy(self, thread: Json, profile: str) -> None:
+        """Codex ignores in silence a setting that it does not know, or that an administrator has pinned."""
+        if (thread.get("activePermissionProfile") or {}).get("id") != profile:
+            raise CodexFault(Fault("failed", "Codex did not take the worker's sandbox, so no turn was run."))
+        if self._worker.sandbox.proxied:
+            features = (await self._server.call("experimentalFeature/list", {"threadId": self._thread}))["data"]
+            if not any(feature["name"] == "network_proxy" and feature["enabled"] for feature in features):
+                raise CodexFault(Fault("failed", "Codex's network proxy is not active, so no turn was run."))
 
     async def turn(self, prompt: str, output_schema: Json | None, progress: Progress) -> Fault | None:
-        await self._opened.wait()
-        if self._fault:
-            return self._fault
         progress.in_thread(self._thread)
-        self._server.on_notification = lambda method, params: self._notice(method, params, progress)
+        self._progress, self._ended = progress, None
+        start = protocol.TurnStart(
+            thread_id=self._thread, input=[protocol.Text(text=prompt)], output_schema=output_schema
+        )
         try:
-            params = {"threadId": self._thread, "input": _text(prompt), "outputSchema": output_schema}
-            self._turn = (await self._server.call("turn/start", params))["turn"]["id"]
+            with understood("its first messages"):
+                while self._early:
+                    self._notice(*self._early.pop(0))
+                self._turn = (await self._server.call("turn/start", start.sent()))["turn"]["id"]
             await self._server.until(lambda: self._ended)
-        except CodexFault as error:
-            return error.fault
+            return self._ended and self._ended.fault()
         finally:
-            self._server.on_notification = lambda method, params: None
-        return self._ended and self._ended.fault()
+            self._progress = self._turn = None
 
     async def steer(self, text: str) -> bool:
         if not self._turn:
             return False
+        steer = protocol.TurnSteer(
+            thread_id=self._thread, expected_turn_id=self._turn, input=[protocol.Text(text=text)]
+        )
         try:
-            params = {"threadId": self._thread, "expectedTurnId": self._turn, "input": _text(text)}
-            await self._server.call("turn/steer", params)
-        except CodexFault:
+            with anyio.fail_after(ANSWER_SECONDS):
+                await self._server.call("turn/steer", steer.sent())
+        except (CodexFault, TimeoutError):
             return False
         return True
 
-    def _notice(self, method: str, params: Json, progress: Progress) -> None:
-        match method, params:
-            case "turn/completed", _:
-                self._ended = Turn.model_validate(params["turn"])
-            case "error", {"willRetry": True}:
-                progress.retrying(TurnError.model_validate(params["error"]).fault())
-            case "thread/tokenUsage/updated", _:
-                progress.spent(Tokens.model_validate(params["tokenUsage"]["total"]).usage())
-            case "item/started", {"item": {"type": "commandExecution"} as item}:
-                progress.started(item["id"], "command", item["command"])
-            case "item/completed", {"item": {"type": "commandExecution"} as item}:
-                progress.ended(item["id"], item.get("aggregatedOutput") or "")
-            case "item/completed", {"item": {"type": "agentMessage"} as item}:
-                progress.said(item["text"])
-            case _:
+    def _notice(self, method: str, params: Json) -> None:
+        if (progress := self._progress) is None:
+            if method in ("mcpServer/startupStatus/updated", "thread/tokenUsage/updated"):
+                self._early.append((method, params))
+            return
+        if self._thread != (params.get("threadId") or self._thread):
+            return
+        match method:
+            case "turn/completed":
+                self._ended = protocol.Turn.model_validate(params["turn"])
+            case "item/started" | "item/completed":
+                report_item(params["item"], progress, self._worker.sandbox.folder, done=method == "item/completed")
+            case "thread/tokenUsage/updated":
+                progress.spent(protocol.Tokens.model_validate(params["tokenUsage"]["total"]).usage())
+            case "error" if params["willRetry"]:
+                progress.retrying(protocol.TurnError.model_validate(params["error"]).fault())
+            case "mcpServer/startupStatus/updated" if params["status"] == "failed":
+                progress.warn(failure_notice(params["name"], params.get("error")))
+            case _ if method.startswith(("item/", "turn/")):
                 progress.alive()
-
-
-def _text(text: str) -> list[Json]:
-    return [{"type": "text", "text": text}]

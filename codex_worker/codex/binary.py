@@ -13,13 +13,24 @@ from typing import Self
 import anyio
 
 from codex_worker import processes
-from codex_worker.codex.faults import CodexFault
-from codex_worker.codex.wire import connect
+from codex_worker.codex.faults import CodexFault, Fault
+from codex_worker.codex.protocol import Initialize
+from codex_worker.codex.wire import Json, connect
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
 
 INSIDE_VARIABLE = "CODEX_WORKER_INSIDE"
 ANSWER_SECONDS = 60
+
+UNUSED_FEATURES = dict.fromkeys(
+    (
+        *("apps", "plugins", "skill_mcp_dependency_install", "tool_suggest"),  # tools that no role was granted
+        "hooks",  # they run outside the sandbox, in the worktree
+        *("goals", "memories"),  # turns and agents that nobody asked for
+        "shell_snapshot",  # costs a login shell, and would bring its environment back
+    ),
+    False,
+)
 
 # What a Codex that started us left for its own commands.
 _OF_A_PARENT = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX", "CODEX_NETWORK_", "CODEX_PERMISSION_", "GIT_")
@@ -47,7 +58,8 @@ class Codex:
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_PARENT)}
         # Codex runs outside the sandbox with a worktree as its folder, where a relative entry would find its programs.
         path = [entry for entry in os.get_exec_path() if Path(entry).is_absolute()]
-        return kept | {"PATH": os.pathsep.join(path), INSIDE_VARIABLE: "1"}
+        home = {"CODEX_HOME": str(codex_home())} if "CODEX_HOME" in kept else {}
+        return kept | home | {"PATH": os.pathsep.join(path), INSIDE_VARIABLE: "1"}
 
     def command(self, *words: str, settings: Mapping[str, object]) -> list[str]:
         """The argv of a subcommand, with `settings` on top of the user's config. Anyone can read an argv."""
@@ -65,24 +77,35 @@ class Codex:
 
     async def require_login(self) -> None:
         """Refuse a Codex that is logged out, unless its model provider needs no OpenAI account."""
-        argv = self.command("app-server", settings={"features.plugins": False, "features.apps": False})
         try:
-            with anyio.fail_after(ANSWER_SECONDS):
-                async with connect(argv, cwd=Path("/"), env=self.environment()) as server:
-                    await server.call("initialize", {"clientInfo": {"name": "codex_worker", "version": "0"}})
-                    answer = await server.call("account/read", {})
-        except (CodexFault, TimeoutError) as error:
-            cause = str(error) or f"no answer in {ANSWER_SECONDS} s"
-            raise SetupError(f"Codex does not start: {one_line(cause, 400)} Run `codex doctor`.") from error
+            answer = await self.ask("account/read")
+        except CodexFault as error:
+            raise SetupError(f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`.") from error
         if answer.get("requiresOpenaiAuth") and not answer.get("account"):
-            program = "codex" if shutil.which("codex") else self.path
-            raise SetupError(f"Codex is logged out. Run `{program} login`.")
+            raise SetupError(f"Codex is logged out. Run `{self.typed} login`.")
+
+    async def ask(self, method: str) -> Json:
+        """The app server's answer to one question about the user's own set-up."""
+        argv = self.command("app-server", settings={"features": UNUSED_FEATURES})
+        with anyio.move_on_after(ANSWER_SECONDS):
+            async with connect(argv, cwd=Path("/"), env=self.environment()) as server:
+                await server.call("initialize", Initialize().sent())
+                return await server.call(method, {})
+        raise CodexFault(Fault("timeout", f"Codex gave no answer in {ANSWER_SECONDS} s."))
+
+    @property
+    def typed(self) -> str:
+        """What a person types to run it."""
+        return "codex" if shutil.which("codex") == str(self.path) else str(self.path)
+
+
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
 
 
 def resume_command(codex: Codex, thread: str, folder: Path) -> list[str]:
     """What a person types to go on with `thread` by hand."""
-    program = "codex" if shutil.which("codex") == str(codex.path) else str(codex.path)
-    return [program, "resume", "--cd", str(folder), "--sandbox", "workspace-write", thread]
+    return [codex.typed, "resume", "--cd", str(folder), "--sandbox", "workspace-write", thread]
 
 
 def toml(value: object) -> str:

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from codex_worker.text import one_line
-
 FaultKind = Literal[
     "timeout", "failed", "rate_limit", "outage", "interrupted", "quota", "login", "context_full", "thread_lost"
 ]
@@ -31,7 +29,9 @@ _CONNECTION_CODES = {
 }
 # `exec` and `mcp-server` give only words, and the app server files some errors under `other`.
 _BY_WORDS: dict[FaultKind, str] = {
-    "thread_lost": r"no rollout found|(thread|session) not found|invalid (thread|session) id",
+    "failed": r"MCP servers? failed",  # whose status codes are not the model provider's
+    "thread_lost": r"no rollout found|(thread|session) not found|invalid (thread|session) id|thread/resume|"
+    r"failed to (read|load|resume) (thread|session|rollout)|active writer",
     "context_full": r"context window|context_length_exceeded",
     "quota": r"usage limit|quota exceeded|insufficient_quota|spend (limit|cap)|out of credits",
     "login": r"status:? 401|(log|sign) in again|missing environment variable",
@@ -50,9 +50,9 @@ class Fault:
 class CodexFault(Exception):
     """Carries a fault out of the depths of a backend, which makes a value of it again."""
 
-    def __init__(self, kind: FaultKind, message: str) -> None:
-        super().__init__(message)
-        self.fault = Fault(kind, one_line(message, 1000))
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
 
 
 def classify(message: str, info: str | dict[str, Any] | None = None) -> Fault:
@@ -62,4 +62,4 @@ def classify(message: str, info: str | dict[str, Any] | None = None) -> Fault:
     words = f"{message} status {status}" if status else message
     by_words = (kind for kind, pattern in _BY_WORDS.items() if re.search(pattern, words, re.IGNORECASE))
     otherwise: FaultKind = "outage" if code in _CONNECTION_CODES and not status else "failed"
-    return Fault(_BY_CODE.get(code) or next(by_words, otherwise), one_line(message, 1000))
+    return Fault(_BY_CODE.get(code) or next(by_words, otherwise), message.strip())

@@ -1,16 +1,68 @@
-"""The part of the app server's protocol that we read. `codex app-server generate-json-schema` prints all of it."""
+"""The part of the app server's protocol that we use. `codex app-server generate-json-schema` prints all of it."""
 
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from codex_worker.codex.faults import Fault, classify
 from codex_worker.values import Usage, Value
 
+CLIENT = {"name": "codex_worker", "version": "1"}
+
+# The first two can be endless. Deltas of the model's own words stay on, as the only sign of life in a long thought.
+_UNWANTED = [
+    "item/commandExecution/outputDelta",
+    "turn/diff/updated",
+    "account/rateLimits/updated",
+    "thread/started",
+    "thread/status/changed",
+]
+
 
 class Message(Value):
-    model_config = ConfigDict(alias_generator=to_camel)
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
+
+    def sent(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+
+class Initialize(Message):
+    client_info: dict[str, str] = CLIENT
+    capabilities: dict[str, list[str]] = {"optOutNotificationMethods": _UNWANTED}
+
+
+class ThreadStart(Message):
+    """With no `cwd`, which would make Codex save trust in that folder, and no `sandbox`, which is in `config`."""
+
+    config: dict[str, Any]
+    model: str | None = None
+    approval_policy: Literal["never"] = "never"
+    base_instructions: str | None = None
+    developer_instructions: str | None = None
+
+
+class ThreadResume(ThreadStart):
+    thread_id: str
+    cwd: str
+    exclude_turns: bool = True
+
+
+class Text(Message):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class TurnStart(Message):
+    thread_id: str
+    input: list[Text]
+    output_schema: dict[str, Any] | None = None
+
+
+class TurnSteer(Message):
+    thread_id: str
+    expected_turn_id: str
+    input: list[Text]
 
 
 class TurnError(Message):
@@ -36,9 +88,30 @@ class Turn(Message):
 
 
 class Tokens(Message):
+    """Every backend counts in these three fields."""
+
     input_tokens: int
     cached_input_tokens: int
     output_tokens: int
 
     def usage(self) -> Usage:
         return Usage(input=self.input_tokens, cached=self.cached_input_tokens, output=self.output_tokens)
+
+
+class Change(Message):
+    path: str
+
+
+class Item(Message):
+    """A step of the worker, from the app server or from `exec`. Its type decides which fields it has."""
+
+    id: str
+    type: str
+    text: str = ""
+    summary: list[str] = Field(default_factory=list)
+    command: str = ""
+    aggregated_output: str | None = None
+    changes: list[Change] = Field(default_factory=list)
+    server: str = ""
+    tool: str = ""
+    query: str = ""

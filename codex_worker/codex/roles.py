@@ -1,11 +1,16 @@
 """Roles: the model, sandbox, instructions, skills and MCP servers of a worker."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from codex_worker.codex.servers import Server
+from codex_worker.codex.skills import Skill
 from codex_worker.config import FILE_NAME, Config, Role
 from codex_worker.errors import SetupError
+from codex_worker.templating import render
 
 DEFAULT = "default"
 
@@ -13,13 +18,20 @@ DEFAULT = "default"
 @dataclass(frozen=True)
 class ResolvedRole:
     name: str = DEFAULT
-    settings: Role = field(default_factory=Role)
+    settings: Role = field(default_factory=Role, repr=False)
     notes: str = ""
     """What the base instructions say of this role."""
+    servers: tuple[Server, ...] = ()
 
     @property
     def read_only(self) -> bool:
         return self.settings.sandbox == "read-only"
+
+    def redact(self, text: str) -> str:
+        """`text` without the secrets of this role's servers."""
+        for secret in sorted((secret for server in self.servers for secret in server.secrets), key=len, reverse=True):
+            text = text.replace(secret, "[secret]")
+        return text
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,7 @@ class Roles:
     @classmethod
     def load(cls, root: Path, config: Config) -> Self:
         """The roles of the checkout at `root`, each checked."""
-        roles = {name: ResolvedRole(name, role, role.instructions) for name, role in config.roles.items()}
+        roles = {name: _resolve(root.absolute(), name, role) for name, role in config.roles.items()}
         return cls({DEFAULT: ResolvedRole()} | roles)
 
     def get(self, name: str | None, *, model: str | None = None, effort: str | None = None) -> ResolvedRole:
@@ -40,3 +52,25 @@ class Roles:
             raise SetupError(f"There is no role `{name}`. Add [roles.{name}] to {FILE_NAME}, or use one of: {known}.")
         chosen = {"model": model or role.settings.model, "effort": effort or role.settings.effort}
         return replace(role, settings=role.settings.model_copy(update=chosen))
+
+
+def _resolve(root: Path, name: str, role: Role) -> ResolvedRole:
+    servers, skills = {}, []
+    for server, given in role.mcp.items():
+        with _about(f"The MCP server `{server}` of the role `{name}`"):
+            servers[server] = Server.load(root, server, given)
+    for skill in role.skills:
+        with _about(f"The skill `{skill}` of the role `{name}`"):
+            skills.append(Skill.load(root, skill))
+            skills[-1].require_tools(name, servers)
+    notes = render("prompts/role.md.j2", root, name=name, role=role, skills=skills)
+    return ResolvedRole(name, role, notes.strip(), tuple(servers.values()))
+
+
+@contextmanager
+def _about(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        cause = str(error)
+        raise SetupError(f"{subject} {cause}" if cause[0].islower() else f"{subject}: {cause}") from error

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from codex_worker import processes
-from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, toml
+from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, codex_home, toml
+from codex_worker.codex.cleanup import MARK_VARIABLE
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
 
 Mode = Literal["workspace-write", "read-only", "danger-full-access"]
+
+PROFILE = "codex-worker"
 
 _NEEDS_PROXY = (
     '[ "$CODEX_NETWORK_PROXY_ACTIVE" = 1 ] || { echo "the sandbox has no network proxy" >&2; exit 125; }; exec "$@"'
@@ -35,7 +38,7 @@ class Sandbox:
     @property
     def proxied(self) -> bool:
         """Whether Codex's proxy is all that stands between it and the network."""
-        return self.mode == "workspace-write" and self.network is not True
+        return self.mode != "danger-full-access" and self.network is not True
 
     @property
     def variables(self) -> dict[str, str]:
@@ -46,30 +49,46 @@ def policy(sandbox: Sandbox) -> dict[str, Any]:
     """The settings of Codex that hold commands to `sandbox`."""
     domains = sandbox.network if isinstance(sandbox.network, tuple) else ()
     return {
-        "sandbox_mode": sandbox.mode,
-        "sandbox_workspace_write": {
-            "writable_roots": [str(path) for path in sandbox.writable],
-            "exclude_slash_tmp": True,
-            "exclude_tmpdir_env_var": True,
-            # With the network off, Codex also forbids loopback and the socket pair that wakes an event loop.
-            "network_access": True,
-        },
+        **_permissions(sandbox),
         "features": {
             "network_proxy": {
                 "enabled": sandbox.proxied,
                 "allow_local_binding": True,
+                "dangerously_allow_all_unix_sockets": False,
                 "domains": dict.fromkeys(domains, "allow"),
             }
         },
         "shell_environment_policy": {
             "inherit": "all",
+            "ignore_default_excludes": True,
             "exclude": [],
             "set": sandbox.variables,
-            "include_only": [*sandbox.variables, processes.OWNER_VARIABLE],
+            "include_only": [*sandbox.variables, processes.OWNER_VARIABLE, MARK_VARIABLE],
         },
         "allow_login_shell": False,
-        "projects": {str(sandbox.folder.resolve()): {"trust_level": "untrusted"}},
+        "projects": distrust(sandbox.folder),
     }
+
+
+def distrust(folder: Path) -> dict[str, Any]:
+    """The `projects` table under which Codex neither reads the folder's `.codex/` nor saves trust in it."""
+    return {str(path): {"trust_level": "untrusted"} for path in (folder, folder.resolve())}
+
+
+def _permissions(sandbox: Sandbox) -> dict[str, Any]:
+    if sandbox.mode == "danger-full-access":
+        return {"default_permissions": ":danger-full-access"}
+    own = [sandbox.folder] if sandbox.mode == "workspace-write" else []
+    filesystem = {
+        ":root": "read",
+        **{str(path): "write" for path in (*own, *sandbox.writable)},
+        # Codex runs a command that the user once chose to "always allow" outside the sandbox, unless that would
+        # reveal a denied file. So this hides the login, and also keeps every command inside.
+        str(codex_home() / "auth.json"): "deny",
+    }
+    # With the network off, Codex also forbids loopback and the socket pair that wakes an event loop.
+    profile = {"filesystem": filesystem, "network": {"enabled": True}}
+    return {"default_permissions": PROFILE, "permissions": {PROFILE: profile}}
 
 
 async def run_sandboxed(
@@ -94,8 +113,7 @@ async def run_sandboxed(
         # Codex starts its output with a warning when its home lies in its temporary folder.
         Path(home, "tmp").mkdir()
         return await processes.run(
-            # This subcommand takes the mode from its arguments alone.
-            [*codex.command("sandbox", settings={"sandbox_mode": sandbox.mode}), "--", *argv],
+            [str(codex.path), "sandbox", "--permission-profile", PROFILE, "--", *argv],
             cwd=sandbox.folder,
             env=codex.environment() | {"CODEX_HOME": home, "TMPDIR": f"{home}/tmp"},
             timeout=timeout,

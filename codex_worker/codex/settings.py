@@ -1,23 +1,73 @@
-"""The Codex config of one worker, the same through every backend."""
+"""How Codex is started for one worker, the same through every backend."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
-from codex_worker.codex.sandbox import policy
-from codex_worker.codex.turns import Json, Worker
+from codex_worker.codex.binary import UNUSED_FEATURES, Codex
+from codex_worker.codex.sandbox import distrust, policy
+from codex_worker.codex.turns import Worker
+from codex_worker.codex.wire import Json
 
-FEATURES = {"apps": False, "plugins": False, "hooks": False, "shell_snapshot": False}
+SERVER_GRACE_SECONDS = 2
 
 
-def worker_settings(worker: Worker, foreign_servers: Iterable[str]) -> Json:
-    """What goes on top of the user's config. `foreign_servers` are the MCP servers that it names."""
-    role, settings = worker.role.settings, policy(worker.sandbox)
-    settings["features"] |= FEATURES
+def process_settings(worker: Worker) -> Json:
+    """What must hold from the moment that Codex starts, before there is a thread."""
+    return {"features": UNUSED_FEATURES, "projects": distrust(worker.sandbox.folder)}
+
+
+def process_environment(codex: Codex, worker: Worker) -> dict[str, str]:
+    """Codex's own environment, which also carries the secrets of the role's servers to them."""
+    env = codex.environment()
+    for server in worker.role.servers:
+        env |= server.carried(worker.sandbox)
+    return env
+
+
+def grace(worker: Worker) -> float:
+    """How long Codex gets to stop by itself. Only MCP servers have anything to tidy up."""
+    return SERVER_GRACE_SECONDS if any(server.settings.command for server in worker.role.servers) else 0
+
+
+def thread_settings(worker: Worker, users: Json) -> Json:
+    """What goes on top of `users`, the user's own config. Codex merges tables, so theirs are undone by name."""
+    role, settings = worker.role, policy(worker.sandbox)
+    settings["features"] |= UNUSED_FEATURES
+    _narrow(settings["features"]["network_proxy"], (users.get("features") or {}).get("network_proxy"))
     settings |= {
         "approval_policy": "never",
         "agents": {"enabled": False},
         "notify": [],
-        "mcp_servers": {name: {"enabled": False} for name in foreign_servers},
-        "model": role.model,
-        "model_reasoning_effort": role.effort,
+        # The mandate shows the pinned AGENTS.md whole. Codex would cut it, or prefer an override that a worker wrote.
+        "project_doc_max_bytes": 0,
+        "mcp_servers": _servers(worker, users.get("mcp_servers") or {}),
+        # Else the turn starts without the tools of a server that is slow to start.
+        "mcp_optional_startup_grace_ms": 0,
+        "suppress_unstable_features_warning": True,
+        "skills": {"include_instructions": False} if role.settings.skills else None,
+        "model": role.settings.model or users.get("model"),
+        "model_reasoning_effort": role.settings.effort,
     }
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def _narrow(proxy: Json, users: object) -> None:
+    if isinstance(users, Mapping):
+        for table in ("domains", "unix_sockets"):
+            proxy[table] = dict.fromkeys(users.get(table) or (), "deny") | proxy.get(table, {})
+
+
+def _servers(worker: Worker, users: Mapping[str, Json]) -> Json:
+    servers: Json = {name: {"enabled": False} for name in users}
+    for server in worker.role.servers:
+        name, table = server.name, server.table(worker.sandbox)
+        while name in users and _shows_through(users[name], table):
+            name += "_role"
+        servers[name] = table
+    return servers
+
+
+def _shows_through(theirs: Json, ours: Json) -> bool:
+    """Whether anything that matters would be left of the user's server, with ours of the same name on top."""
+    harmless = ("environment_id", "startup_timeout_sec", "tool_timeout_sec")
+    left = (key for key, value in theirs.items() if value is not None and (key not in ours or isinstance(value, dict)))
+    return any(key not in harmless for key in left)

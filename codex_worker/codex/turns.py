@@ -5,22 +5,22 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import anyio
 
 from codex_worker.codex.faults import Fault
 from codex_worker.codex.roles import ResolvedRole
 from codex_worker.codex.sandbox import Sandbox
+from codex_worker.codex.wire import Json
 from codex_worker.events import ActivityKind
+from codex_worker.text import one_line
 from codex_worker.values import Usage
 
 MAX_ACTIVITY_CHARS = 16_000
 MAX_MESSAGE_CHARS = 1_000_000
 MAX_TURN_CHARS = 4_000_000
 OPENING_SECONDS = 120
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class TurnResult:
 
 
 class Progress:
-    """What a backend tells of a turn as it goes. Each call is a sign of life, and puts off the stall."""
+    """What a backend tells of a turn as it goes. Each sign of life puts off the stall."""
 
     def __init__(self, on_signal: Callable[[Signal], object], stall_timeout: float) -> None:
         self.thread: str | None = None
@@ -73,18 +73,20 @@ class Progress:
         self.trouble: Fault | None = None
         """What Codex is trying to get over by itself."""
         self.stall = anyio.CancelScope(deadline=anyio.current_time() + max(stall_timeout, OPENING_SECONDS))
+        self.redact: Callable[[str], str] = str
+        """Takes secrets out of a text."""
         self._stall_timeout = stall_timeout
         self._on_signal = on_signal
         self._running: set[str] = set()
         self._kept_chars = 0
 
     def alive(self) -> None:
+        self.trouble = None
         self.stall.deadline = math.inf if self._running else anyio.current_time() + self._stall_timeout
 
     def in_thread(self, thread: str) -> None:
-        if thread != self.thread:
-            self.thread = thread
-            self._on_signal(ThreadKnown(thread))
+        self.thread = thread
+        self._on_signal(ThreadKnown(thread))
 
     def started(self, item: str, kind: ActivityKind, text: str) -> None:
         """A command or tool call begins. However long it is silent, that is no stall."""
@@ -96,13 +98,12 @@ class Progress:
         self.did("output", output)
 
     def did(self, kind: ActivityKind, text: str) -> None:
-        self.trouble = None
         self.alive()
         if text:
-            self._on_signal(Activity(kind, _shortened(text, MAX_ACTIVITY_CHARS)))
+            self._on_signal(Activity(kind, _shortened(self.redact(text), MAX_ACTIVITY_CHARS)))
 
     def said(self, text: str) -> None:
-        self.messages.append(_shortened(text, MAX_MESSAGE_CHARS))
+        self.messages.append(_shortened(self.redact(text), MAX_MESSAGE_CHARS))
         self._kept_chars += len(self.messages[-1])
         while self._kept_chars > MAX_TURN_CHARS:
             self._kept_chars -= len(self.messages[1])  # the first tends to hold the proof
@@ -115,10 +116,10 @@ class Progress:
             self._on_signal(Spent(usage))
 
     def warn(self, text: str) -> None:
-        self._on_signal(Activity("warning", _shortened(text, MAX_ACTIVITY_CHARS)))
+        self._on_signal(Activity("warning", _shortened(self.redact(text), MAX_ACTIVITY_CHARS)))
 
     def retrying(self, trouble: Fault) -> None:
-        """Codex reconnects, at times without end, so this is the one event that is no sign of life."""
+        """Codex reconnects, at times without end, so this is no sign of life."""
         self.trouble = trouble
         self.warn(trouble.message)
 
@@ -160,6 +161,7 @@ async def take_turn(
         fault = progress.trouble or Fault("timeout", f"The turn was still going after {timeout:g} s.")
     elif progress.stall.cancelled_caught:
         fault = progress.trouble or Fault("timeout", f"Codex was silent for {stall_timeout:g} s.")
+    fault = fault and Fault(fault.kind, one_line(progress.redact(fault.message), 1000))
     return TurnResult(progress.thread, list(progress.messages), progress.usage, fault)
 
 

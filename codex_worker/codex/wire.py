@@ -1,19 +1,21 @@
 """JSON lines to and from a Codex process, and JSON-RPC on top of them."""
 
 import json
-import re
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import anyio
 import psutil
 from anyio.abc import ByteReceiveStream, Process
+from pydantic import ValidationError
 
 from codex_worker import processes
-from codex_worker.codex.faults import CodexFault
+from codex_worker.codex.cleanup import MARK_VARIABLE, end_family
+from codex_worker.codex.faults import CodexFault, Fault, classify
 from codex_worker.concurrency import background
 
 MAX_LINE_BYTES = 64 * 1024 * 1024
@@ -29,7 +31,7 @@ async def json_lines(stream: ByteReceiveStream) -> AsyncIterator[Json]:
         first, *others = chunk.split(b"\n")
         pending += first
         if len(pending) > MAX_LINE_BYTES:
-            raise CodexFault("failed", f"Codex sent a line of over {MAX_LINE_BYTES >> 20} MB.")
+            raise CodexFault(Fault("failed", f"Codex sent a line of over {MAX_LINE_BYTES >> 20} MB."))
         for start in others:
             line, pending = pending, bytearray(start)
             try:
@@ -40,13 +42,23 @@ async def json_lines(stream: ByteReceiveStream) -> AsyncIterator[Json]:
                 yield message
 
 
+@contextmanager
+def understood(what: str) -> Iterator[None]:
+    """Unknown messages are skipped, but a known one in an unknown shape is a fault."""
+    try:
+        yield
+    except (KeyError, TypeError, ValidationError) as error:
+        message = f"Codex sent {what} in a form that codex-worker does not know. Update both. ({error!r:.300})"
+        raise CodexFault(Fault("failed", message)) from error
+
+
 class Child:
     """A running Codex."""
 
     def __init__(self, process: Process) -> None:
         assert process.stdin and process.stdout and process.stderr
-        self.process = process
-        self.stdin, self.stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self._process = process
+        self._stdin, self.stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._complaints = b""
         self._silent = anyio.Event()
 
@@ -55,35 +67,53 @@ class Child:
             self._complaints = (self._complaints + chunk)[-4096:]
         self._silent.set()
 
-    async def last_words(self) -> str:
+    async def write(self, text: str) -> None:
+        # When Codex is gone, its output has the better account of that.
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError):
+            await self._stdin.send(text.encode(errors="replace"))
+
+    async def end_input(self) -> None:
+        with suppress(anyio.BrokenResourceError, ConnectionError):
+            await self._stdin.aclose()
+
+    async def dismiss(self, seconds: float) -> None:
+        with anyio.move_on_after(seconds):
+            await self.end_input()
+            await self._process.wait()
+
+    async def last_words(self) -> Fault:
         """Why it went away, as far as it said."""
         with anyio.move_on_after(1):
-            await self.process.wait()
+            await self._process.wait()
             await self._silent.wait()
         lines = self._complaints.decode(errors="replace").splitlines()
-        said = " ".join(line for line in lines if not re.match("WARNING: proceeding", line))[-700:]
-        return f"Codex ended with status {self.process.returncode}. {said}".strip()
+        said = " ".join(line for line in lines if not line.startswith("WARNING: proceeding"))[-700:]
+        fault = classify(f"Codex ended early (exit {self._process.returncode}). {said}")
+        # Its log may tell of trouble that it got over long ago.
+        return fault if fault.kind == "thread_lost" else Fault("failed", fault.message)
 
 
 @asynccontextmanager
-async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Child]:
-    async with processes.spawn(argv, cwd=cwd, env=env) as process:
+async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], grace: float = 0) -> AsyncIterator[Child]:
+    """Run Codex for as long as the block does, then give it `grace` seconds to end by itself.
+
+    It needs none for its own sake: it saves a turn before it reports the end of it.
+    """
+    mark, older = uuid4().hex, set(psutil.pids())
+    async with AsyncExitStack() as stack:
+        try:
+            process = await stack.enter_async_context(processes.spawn(argv, cwd=cwd, env={**env, MARK_VARIABLE: mark}))
+        except OSError as error:
+            raise CodexFault(Fault("failed", f"Codex could not be started: {error}")) from error
         child = Child(process)
         try:
             async with background(child.keep_complaints):
                 yield child
         finally:
-            with suppress(psutil.Error):
-                for descendant in psutil.Process(process.pid).children(recursive=True):
-                    with suppress(psutil.Error):
-                        descendant.kill()
-
-
-class Refused(CodexFault):
-    """Codex answered a request with an error."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__("failed", message)
+            with anyio.CancelScope(shield=True):
+                if grace:
+                    await child.dismiss(grace)
+                await anyio.to_thread.run_sync(end_family, process.pid, mark, older)
 
 
 class Connection:
@@ -103,16 +133,14 @@ class Connection:
         await self.send({"id": number, "method": method, "params": params})
         await self.until(lambda: number in self._answers)
         answer = self._answers.pop(number)
-        if "error" in answer:
-            raise Refused(answer["error"]["message"])
-        return answer["result"] or {}
+        with understood(f"its answer to {method}"):
+            if "error" in answer:
+                raise CodexFault(classify(answer["error"]["message"]))
+            return answer["result"] or {}
 
     async def send(self, message: Json) -> None:
-        line = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False).encode(errors="replace") + b"\n"
-        # When Codex is gone, the reader has the better account of it.
-        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, ConnectionError):
-            async with self._writing:
-                await self._child.stdin.send(line)
+        async with self._writing:
+            await self._child.write(json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False) + "\n")
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a message that makes `condition` true. Raises if Codex goes away first."""
@@ -126,7 +154,7 @@ class Connection:
             async for message in json_lines(self._child.stdout):
                 await self._route(message)
                 self._wake()
-            self._lost = CodexFault("failed", await self._child.last_words())
+            self._lost = CodexFault(await self._child.last_words())
         except CodexFault as error:
             self._lost = error
         self._wake()
@@ -138,7 +166,8 @@ class Connection:
                 refusal = {"code": METHOD_NOT_FOUND, "message": f"An unattended worker cannot use {method}."}
                 await self.send({"id": number, "error": refusal})
             case {"method": str(method)}:
-                self.on_notification(method, message.get("params") or {})
+                with understood(method):
+                    self.on_notification(method, message.get("params") or {})
             case {"id": int(number)}:
                 self._answers[number] = message
 
@@ -148,8 +177,10 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Connection]:
-    async with start(argv, cwd=cwd, env=env) as child:
+async def connect(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], grace: float = 0
+) -> AsyncIterator[Connection]:
+    async with start(argv, cwd=cwd, env=env, grace=grace) as child:
         connection = Connection(child)
         async with background(connection.listen):
             yield connection

@@ -48,8 +48,8 @@ class Turn:
 
     def act(self, instructions: str) -> dict[str, Any]:
         """The tool call that opens the turn."""
-        blocks = _SH_BLOCK.findall(instructions) if self.proof == "right" else []
-        mandated = "".join(f"(\n{block})\nprintf %s '{_PROOF_ENDS}'\n" for block in blocks if "HASH:" in block)
+        blocks = [block for block in _SH_BLOCK.findall(instructions) if "AGENTS.md" in block and "HASH" in block]
+        mandated = f"(\n{blocks[-1]})\nprintf %s '{_PROOF_ENDS}'\n" if blocks and self.proof == "right" else ""
         program = _PROGRAM.format(js=self.js, command=json.dumps(mandated + self.run))
         return {"type": "custom_tool_call", "call_id": uuid4().hex, "name": "exec", "input": program}
 

@@ -1,0 +1,107 @@
+"""The `exec` backend: `codex exec --json`, one process a turn, judged by its events and never by its status."""
+
+import json
+import re
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from codex_worker.codex.binary import Codex, toml
+from codex_worker.codex.faults import Fault, classify
+from codex_worker.codex.items import report_item
+from codex_worker.codex.protocol import Tokens
+from codex_worker.codex.servers import failure_notice
+from codex_worker.codex.settings import process_environment, thread_settings
+from codex_worker.codex.turns import Progress, Session, Worker
+from codex_worker.codex.wire import Json, json_lines, start, understood
+
+MAX_ARGUMENT_BYTES = 120_000
+"""Linux takes 128 KiB in one argument."""
+
+_STEERS_CODEX = re.compile(r"(CODEX|OPENAI|LD|DYLD|NODE|XDG|GIT|SSL|RUST)_.*|.*_PROXY|TMPDIR|(BASH_)?ENV", re.I)
+_TOO_PRIVATE = "its URL may hold a secret, which `codex exec` would show in its arguments. Use the app-server backend."
+
+
+@asynccontextmanager
+async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
+    with understood("its config"):
+        users = (await codex.ask("config/read"))["config"]
+    with tempfile.TemporaryDirectory(prefix="codex-worker-") as scratch:
+        yield _Session(codex, worker, users, Path(scratch))
+
+
+class _Session:
+    def __init__(self, codex: Codex, worker: Worker, users: Json, scratch: Path) -> None:
+        self._codex, self._users, self._scratch = codex, users, scratch
+        self._thread = worker.thread
+        self._left_out = [server for server in worker.role.servers if server.private_url]
+        usable = tuple(server for server in worker.role.servers if not server.private_url)
+        self._worker = replace(worker, role=replace(worker.role, servers=usable))
+
+    async def turn(self, prompt: str, output_schema: Json | None, progress: Progress) -> Fault | None:
+        for server in self._left_out:
+            if server.settings.required:
+                return Fault("failed", f"The required MCP server {server.name} cannot start: {_TOO_PRIVATE}")
+            progress.warn(failure_notice(server.name, _TOO_PRIVATE))
+        worker = self._worker
+        settings, env = thread_settings(worker, self._users), process_environment(self._codex, worker)
+        env |= _take_from_arguments(settings["shell_environment_policy"]["set"], env)
+        if worker.replace_system_prompt:
+            settings["model_instructions_file"] = self._file("instructions.md", worker.instructions)
+        elif len(toml(worker.instructions).encode()) < MAX_ARGUMENT_BYTES:
+            settings["developer_instructions"] = worker.instructions
+        elif not self._thread:
+            prompt = f"{worker.instructions}\n\n{prompt}"
+        argv = self._codex.command("exec", "--json", "--skip-git-repo-check", settings=settings)
+        if output_schema:
+            argv += ["--output-schema", self._file("schema.json", json.dumps(output_schema))]
+        argv += ["resume", self._thread, "-"] if self._thread else ["-"]
+        async with start(argv, cwd=worker.sandbox.folder, env=env) as child:
+            await child.write(prompt)
+            await child.end_input()
+            async for event in json_lines(child.stdout):
+                with understood(str(event.get("type"))):
+                    if event.get("type") == "turn.completed":
+                        progress.spent(Tokens.model_validate(event["usage"]).usage())
+                        return None
+                    if fault := self._notice(event, progress):
+                        return fault
+            return await child.last_words()
+
+    async def steer(self, text: str) -> bool:
+        return False
+
+    def _notice(self, event: Json, progress: Progress) -> Fault | None:
+        match event.get("type"):
+            case "thread.started":
+                if self._thread not in (None, event["thread_id"]):
+                    return Fault("thread_lost", f"Codex has no thread {self._thread}.")
+                self._thread = event["thread_id"]
+                progress.in_thread(event["thread_id"])
+            case "turn.failed":
+                return classify(event["error"]["message"])
+            case "error" if event["message"].startswith("Reconnecting"):
+                progress.retrying(classify(event["message"]))
+            case "item.completed" if event["item"]["type"] == "error":
+                progress.warn(event["item"]["message"])
+            case "item.started" | "item.completed" as kind:
+                report_item(event["item"], progress, self._worker.sandbox.folder, done=kind == "item.completed")
+            case "turn.started" | "item.updated":
+                progress.alive()
+        return None
+
+    def _file(self, name: str, text: str) -> str:
+        (self._scratch / name).write_text(text, encoding="utf-8")
+        return str(self._scratch / name)
+
+
+def _take_from_arguments(variables: dict[str, str], own: dict[str, str]) -> dict[str, str]:
+    """Remove and return the `variables` that commands can inherit from Codex, as they change nothing for it."""
+    movable = [
+        name
+        for name, value in variables.items()
+        if own.get(name) == value or not (name in own or _STEERS_CODEX.fullmatch(name))
+    ]
+    return {name: variables.pop(name) for name in movable}

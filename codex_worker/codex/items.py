@@ -1,0 +1,45 @@
+"""The steps of a worker, as progress. The app server and `exec` differ here only in spelling."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic.alias_generators import to_snake
+
+from codex_worker.codex.protocol import Item
+from codex_worker.codex.turns import Progress
+from codex_worker.codex.wire import Json
+
+_KNOWN = {"command_execution", "mcp_tool_call", "agent_message", "reasoning", "file_change", "web_search"}
+
+
+def report_item(fields: Json, progress: Progress, folder: Path, *, done: bool) -> None:
+    kind = to_snake(fields["type"])
+    progress.alive()
+    if kind not in _KNOWN:
+        return
+    item = Item.model_validate(fields)
+    match kind, done:
+        case "command_execution", False:
+            progress.started(item.id, "command", _without_shell(item.command))
+        case "mcp_tool_call", False:
+            progress.started(item.id, "tool", f"{item.server}.{item.tool}")
+        case "command_execution" | "mcp_tool_call", True:
+            progress.ended(item.id, item.aggregated_output or "")
+        case "agent_message", True:
+            progress.said(item.text)
+        case "reasoning", True:
+            progress.did("thinking", item.text or "\n".join(item.summary))
+        case "file_change", True:
+            progress.did("file", ", ".join(change.path.removeprefix(f"{folder}/") for change in item.changes))
+        case "web_search", True:
+            progress.did("tool", f"web search: {item.query}")
+
+
+def _without_shell(command: str) -> str:
+    """`make test`, out of `/bin/bash -c 'make test'`."""
+    with suppress(ValueError):
+        if len(command) < 10_000:  # shlex is slow
+            _, option, script = shlex.split(command)
+            return script if option in ("-c", "-lc") else command
+    return command
