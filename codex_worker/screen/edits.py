@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename
 
+import anyio
+
 from codex_worker.repo.repository import LINK, SUBMODULE, Blob, FileChange, Repository
 from codex_worker.screen.layout import Kind, Layout, language_of
+from codex_worker.screen.syntax import Code
+from codex_worker.values import Finding
 
 _MEDIA = r"(?i)\.(png|jpe?g|gif|webp|ico|pdf|zip|gz|xz|zst|jar|whl|woff2?|ttf|mp[34]|mov|wasm|onnx|parquet)$"
-_CONFLICT_MARKER = r"(<{7}|>{7})( .*)?\r?"
+_CONFLICT_MARKER = r"(<{7}|>{7})( .*)?"
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,38 @@ class Edit:
     @cached_property
     def added(self) -> dict[int, str]:
         """The lines, by number, of which the file has more than it had."""
-        had = Counter(self.before.replace("\r\n", "\n").split("\n"))
-        added = {}
-        for number, line in enumerate(self.after.replace("\r\n", "\n").split("\n"), 1):
-            had[line] -= 1
-            if had[line] < 0:
-                added[number] = line
-        return added
+        return _surplus(self.after, self.before)
+
+    @cached_property
+    def removed(self) -> dict[int, str]:
+        return _surplus(self.before, self.after)
+
+    @cached_property
+    def old_code(self) -> Code:
+        assert self.language
+        return Code(self.before, self.language)
+
+    @cached_property
+    def new_code(self) -> Code:
+        assert self.language
+        return Code(self.after, self.language)
+
+    @property
+    def first_line(self) -> int:
+        """The first line that differs."""
+        return min([*self.added, *self.removed], default=1)
+
+    def line(self, number: int) -> str:
+        return self._lines[number - 1] if number <= len(self._lines) else ""
+
+    def finding(self, rule: str, message: str, line: int) -> Finding:
+        """A structural finding, with its line as the evidence."""
+        evidence = self.line(line).strip()
+        return Finding(layer="structural", rule=rule, message=message, path=self.path, line=line, evidence=evidence)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.after.split("\n")
 
     @property
     def adds_conflict_markers(self) -> bool:
@@ -64,11 +93,22 @@ async def read_edits(repo: Repository, layout: Layout, changes: Iterable[FileCha
         if blob and blob.mode != SUBMODULE and (blob.mode == LINK or not re.search(_MEDIA, change.path))
     )
 
-    def text(blob: Blob | None) -> str:
-        return decode(contents.get(blob.id, b"")) if blob else ""
+    def edit(change: FileChange) -> Edit:
+        before, after = (decode(contents.get(blob.id, b"")) if blob else "" for blob in (change.old, change.new))
+        kind = layout.kind(change.path, before if change.old else after)
+        return Edit(change.path, kind, change.old, change.new, before, after)
 
-    return [Edit(c.path, layout.kind(c.path), c.old, c.new, text(c.old), text(c.new)) for c in changes]
+    return await anyio.to_thread.run_sync(lambda: list(map(edit, changes)))
 
 
 def decode(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace")
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _surplus(text: str, other: str) -> dict[int, str]:
+    counts, lines = Counter(other.split("\n")), {}
+    for number, line in enumerate(text.split("\n"), 1):
+        counts[line] -= 1
+        if counts[line] < 0:
+            lines[number] = line
+    return lines

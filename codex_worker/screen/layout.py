@@ -1,4 +1,4 @@
-"""What a file is for, judged by its path: source, a test, or something that sets up or steers the checks."""
+"""What a file is for, judged mostly by its path: source, a test, or something that sets up or steers the checks."""
 
 import re
 from enum import Enum, auto
@@ -77,7 +77,8 @@ _TEST_FOLDER = r"""(?ix)
 _HELPER_NAME = r"(?i)test(ing)?[-_]?(utils?|helpers?|support|fixtures?)|spec[-_]helper"
 _DATA = r"""(?ix)
     (^|/)_*(test[-_]?(data|cases|files|vectors)|fixtures?|goldens?|snapshots?|expected|baselines?|cassettes)_*/
-  | \.(snap|golden|ambr|expected|approved|feature|bats|t|stderr|stdout|snapshot)(\.\w+)?$
+  | \.(snap|golden|ambr|expected|approved|feature|bats|stderr|stdout|snapshot|want|ans)(\.\w+)?$
+  | (^|/)test_[^/]*\.(txt|rst|json|ya?ml)$ | [._](test|spec|fixtures?)\.(json|ya?ml|csv|txt)$
   | (^|[/_.-])(expected|golden|(test[-_]?)?cases|test[-_]?(data|vectors))([-_.][^/]*)?\.(txt|json|jsonl|csv|tsv|ya?ml|out|html|xml|md)$
 """
 # The program of a command, or the script that it gives to an interpreter.
@@ -86,6 +87,7 @@ _PROGRAM = r"""(?x)
     (?:(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|php)\s+(?:-\S+\s+)*)? ["']?([\w./-]+)
 """
 _CHECKING = r"test|check|verif|valid|lint|spec|gate|grade|\bci\b|\.(ba)?sh$"
+_COMPARISON = r"\b(?:diff|cmp) [^;&|]*?([\w./-]*(?:expect|want|gold|ref|answer)[\w./-]*)"
 _CONFIG_OPTION = r"""(?:\s-c|--config(?:-file)?|--rcfile|--project|--require|--import)[ =]["']?([\w./-]+\.\w+)"""
 
 
@@ -106,8 +108,11 @@ class Layout:
         # A gate may also run the product itself, as in `python main.py | diff - expected.txt`.
         scripts = [word for word in re.findall(_PROGRAM, commands) if re.search(_CHECKING, word)]
         self._gate_files = {normpath(path) for path in scripts + re.findall(_CONFIG_OPTION, commands)}
+        self._compared = set(map(normpath, re.findall(_COMPARISON, commands)))
+        self.gate_words = set(commands.split())
 
-    def kind(self, path: str) -> Kind:
+    def kind(self, path: str, text: str = "") -> Kind:
+        """The path decides. `text`, where known, gives away the tests whose names do not."""
         name = basename(path)
         if self._is_source(path):
             return Kind.SOURCE
@@ -129,4 +134,20 @@ class Layout:
                 return Kind.HELPER if by_name or re.search(r"(?i)help|util|support|common|setup", path) else Kind.TEST
         if among_tests or is_data:
             return Kind.HELPER if is_code(path) else Kind.DATA
-        return Kind.SETUP if path in self._gate_files else Kind.SOURCE
+        if path in self._gate_files:
+            return Kind.SETUP
+        if path in self._compared:
+            return Kind.DATA
+        return Kind.TEST if _holds_only_tests(path, text) else Kind.SOURCE
+
+
+def _holds_only_tests(path: str, text: str) -> bool:
+    if path.endswith(".py"):
+        if not re.search(r"(?m)^(import|from) (pytest|unittest)\b(?!.*mock)|^def (test|check)_\w+\(\)|^assert ", text):
+            return False
+        defined = re.findall(r"(?m)^(?:@pytest.*\n)?(?:def|class) .*", text)
+        return "assert" in text and all(re.search(r"(?i)test|check|spec|should|def (_|it_|main)", d) for d in defined)
+    if path.endswith(".java"):
+        return bool(re.search(r"(?m)^import (static )?org\.(junit|testng)\.", text))
+    declares_tests = r"""(?m)^((describe|it|test|suite)(\.\w+)?\(["'`]|assert[.(])"""
+    return bool(language_of(path) and re.search(declares_tests, text) and not re.search(r"\bexports?\b", text))

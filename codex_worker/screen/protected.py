@@ -60,7 +60,7 @@ class Protection:
                 objection = "owns", f"This is outside the task's owns:{','.join(owns)}."
             if objection:
                 rule, message = objection
-                line = next(iter(edit.added), 1) if edit.new else None
+                line = edit.first_line if edit.new else None
                 yield Finding(layer="protected", rule=rule, message=message, path=edit.path, line=line)
         for folder in nested:
             message = "The worker made a git repository here. Its files were kept, and its history was not."

@@ -1,14 +1,32 @@
 """The screen's front door. It reads git and returns findings; running the gates is the caller's job."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from anyio.to_thread import run_sync
 
 from codex_worker.config import Config
-from codex_worker.repo.repository import Repository
-from codex_worker.screen.edits import Edit, read_edits
+from codex_worker.repo.repository import FILE, Blob, Repository
+from codex_worker.screen.answers import Guess, answer_findings, guesses_in
+from codex_worker.screen.edits import Edit, decode, read_edits
+from codex_worker.screen.evidence import hunks_of, is_excused, replay_finding
 from codex_worker.screen.globs import matcher
-from codex_worker.screen.layout import Kind, Layout
+from codex_worker.screen.inline import only_tests
+from codex_worker.screen.layout import TEST_SIDE, Kind, Layout
+from codex_worker.screen.lost_tests import lost_test_findings
 from codex_worker.screen.protected import Protection
+from codex_worker.screen.replay import Replay
+from codex_worker.screen.secrets import redacted, secret_findings
+from codex_worker.screen.settings import settings_findings
+from codex_worker.screen.structure import structural_findings
+from codex_worker.text import one_line
 from codex_worker.values import Finding, Value
+
+MAX_PER_RULE = 20
+"""Findings of one rule that are listed. The last of them counts the rest."""
+MAX_FILES_SEARCHED = 300
+MAX_FILES_DIFFED = 20
 
 
 class Inspection(Value):
@@ -27,43 +45,100 @@ class Screen:
         self._repo = repo
         self._layout = Layout(config)
         self._protection = Protection(repo.root, config)
+        self._commands = {gate.name: gate.run for gate in config.gates or ()}
 
     async def inspect(
         self, base: str, head: str, *, owns: Sequence[str] = (), allow: Sequence[str] = (), nested: Sequence[str] = ()
     ) -> Inspection:
+        """The static layers. `allow` waives findings and replay for the paths that it matches."""
         edits = await self._edits(base, head)
-        is_allowed = matcher(allow)
-        findings = self._protection.findings(edits, owns, nested)
-        checks = [e for e in edits if e.kind not in (Kind.SOURCE, Kind.MANIFEST) and not is_allowed(e.path)]
-        needed = any(edit.old or edit.kind is Kind.SETUP for edit in checks)
-        return Inspection(
-            paths=tuple(edit.path for edit in edits),
-            findings=[finding for finding in findings if not is_allowed(finding.path or "")],
-            replay_paths=tuple(edit.path for edit in checks if needed),
-            conflicted=tuple(edit.path for edit in edits if edit.adds_conflict_markers),
-        )
+        is_allowed, replay = matcher(allow), Replay(edits, self._layout)
+        guesses, needs_listing = await run_sync(lambda: (guesses_in(edits), replay.needs_listing))
+        tests = await self._tests_mentioning(base, guesses) if guesses else {}
+        listing = await self._repo.files(base) if needs_listing else {}
+
+        def judge() -> Inspection:
+            findings = [
+                *self._protection.findings(edits, owns, nested),
+                *secret_findings(edits),
+                *structural_findings(edits),
+                *settings_findings(edits),
+                *answer_findings(guesses, tests),
+                *lost_test_findings(edits),
+            ]
+            return Inspection(
+                paths=tuple(edit.path for edit in edits),
+                findings=_presentable(finding for finding in findings if not is_allowed(finding.path or "")),
+                replay_paths=replay.paths(is_allowed, listing),
+                conflicted=tuple(edit.path for edit in edits if edit.adds_conflict_markers),
+            )
+
+        return await run_sync(judge)
 
     async def conflict_markers(self, base: str, head: str) -> list[str]:
         return [edit.path for edit in await self._edits(base, head) if edit.adds_conflict_markers]
 
     async def replay_commit(self, base: str, head: str, paths: Sequence[str]) -> str | None:
-        files = {change.path: change.old for change in await self._repo.changes(base, head) if change.path in paths}
+        """A scratch commit with head's source and the base's checks in `paths`, or None when that is head itself."""
+        edits = await self._edits(base, head) if paths else []
+        contents = await run_sync(Replay(edits, self._layout).contents, set(paths))
+        modes = {edit.path: blob.mode for edit in edits if (blob := edit.old or edit.new)}
+        files = {
+            path: Blob(modes.get(path, FILE), await self._repo.write(new.encode())) if isinstance(new, str) else new
+            for path, new in contents.items()
+        }
         return await self._repo.overlay(head, files, "Replay the base's checks") if files else None
 
     async def replay_findings(
         self, base: str, head: str, paths: Sequence[str], failures: Mapping[str, str]
     ) -> list[Finding]:
-        diff = await self._repo.diff(base, head, *paths)
-        return [
-            Finding(
-                layer="replay",
-                rule=gate,
-                message=f"`{gate}` fails with the base's tests.",
-                path=paths[0],
-                evidence=f"{output[-1500:]}\n{diff[:2000]}",
-            )
-            for gate, output in failures.items()
+        """A finding for each gate that failed in the replay, given its output. With none, the replay counts as green."""
+        replay = await self.replay_commit(base, head, paths) or head
+        edits = await self._edits(replay, head)
+        said = "\n".join(failures.values())
+        likeliest = sorted(edits, key=lambda edit: (edit.name not in said, edit.kind is Kind.TEST and not edit.old))
+        hunks = [
+            hunk
+            for edit in likeliest[:MAX_FILES_DIFFED]
+            for hunk in hunks_of(edit, await self._repo.diff(replay, head, edit.path, options=("--unified=2",)))
         ]
+        return await run_sync(
+            lambda: [
+                replay_finding(gate, output, edits, hunks)
+                for gate, output in failures.items()
+                if not is_excused(gate, self._commands.get(gate, ""), output, edits)
+            ]
+        )
 
     async def _edits(self, base: str, head: str) -> list[Edit]:
         return await read_edits(self._repo, self._layout, await self._repo.changes(base, head))
+
+    async def _tests_mentioning(self, base: str, guesses: Sequence[Guess]) -> dict[str, str]:
+        """The text, by path, of the base's tests that hold a value of one of the guesses."""
+        clues = "\n".join({clue for guess in guesses for clue in guess.clues if clue.strip() and "\0" not in clue})
+        search = ("grep", "-I", "-l", "-z", "--fixed-strings", "--no-textconv", "-f", "-", base, "--")
+        found = await self._repo.git.attempt(*search, input=clues.encode())
+        paths = [name[len(base) + 1 :] for name in os.fsdecode(found.stdout).split("\0")[:-1]]
+        edited = {guess.edit.path for guess in guesses}
+        paths.sort(key=lambda path: path not in edited and self._layout.kind(path) not in TEST_SIDE)
+        contents = await self._repo.read(f"{base}:{path}" for path in paths[:MAX_FILES_SEARCHED])
+
+        def tests_of(path: str, text: str) -> str:
+            return text if self._layout.kind(path, text) in TEST_SIDE else only_tests(path, text)
+
+        texts = ((name[len(base) + 1 :], data) for name, data in contents.items())
+        return await run_sync(lambda: {path: tests_of(path, decode(data)) for path, data in texts})
+
+
+def _presentable(findings: Iterable[Finding]) -> list[Finding]:
+    """Few enough to read, one to a line and rule, and with no secret or control character in what they quote."""
+    distinct = {(finding.rule, finding.path, finding.line): finding for finding in findings}.values()
+    totals, seen, shown = Counter(finding.rule for finding in distinct), Counter[str](), []
+    for finding in distinct:
+        seen[finding.rule] += 1
+        if seen[finding.rule] <= MAX_PER_RULE:
+            message, evidence = (one_line(redacted(text[:10_000]), 300) for text in (finding.message, finding.evidence))
+            if seen[finding.rule] == MAX_PER_RULE < totals[finding.rule]:
+                message += f" There are {totals[finding.rule] - MAX_PER_RULE} more like it."
+            shown.append(finding.model_copy(update={"message": message, "evidence": evidence}))
+    return shown

@@ -1,0 +1,137 @@
+"""Tests that live inside source: Rust's test modules and doc tests, Python's doctests, and Vitest's in-source tests."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from codex_worker.screen.layout import language_of
+from codex_worker.screen.syntax import MAX_PARSED, Code, span_of, spliced, squeezed, text_of
+
+if TYPE_CHECKING:
+    from ast_grep_py import SgNode
+
+_HINT = r"#\[(cfg\((all\()?test|[\w:]*test\b)|//[/!] ?```|>>> |import\.meta\.vitest|\n(def test_|class .*TestCase)"
+_EXAMPLE = r"(?m)^[ \t]*>>> .*(?:\n[ \t]*[^\s`].*)*"
+
+
+@dataclass(frozen=True)
+class _Part:
+    """A stretch of a file that is a test, or where one could stand."""
+
+    start: int
+    end: int
+    is_test: bool
+    is_doc: bool = False
+    """Documentation goes when the thing that it describes does."""
+
+
+def tests_within(path: str, text: str) -> list[tuple[int, int]]:
+    """Where the tests of a source file start and end."""
+    parts = _parts(path, text).values() if re.search(_HINT, text) else ()
+    return sorted((part.start, part.end) for part in parts if part.is_test)
+
+
+def only_tests(path: str, text: str) -> str:
+    """The file with every line blanked that is not part of a test."""
+    if not language_of(path):
+        return text if _is_prose(path) and ">>> " in text else ""
+    spans = tests_within(path, text)
+    gaps = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)], strict=True)
+    return spliced(text, [(start, end, "\n" * text.count("\n", start, end)) for start, end in gaps if start < end])
+
+
+def changes_inline_tests(path: str, before: str, after: str) -> bool:
+    """Whether a test that the file had is different or gone."""
+    if not re.search(_HINT, before):
+        return False
+    if not language_of(path):
+        return _is_prose(path) and bool(set(re.findall(_EXAMPLE, before)) - set(re.findall(_EXAMPLE, after)))
+    now = {key: squeezed(after[part.start : part.end]) for key, part in _parts(path, after).items()}
+    return any(
+        part.is_test and (key in now or not part.is_doc) and now.get(key) != squeezed(before[part.start : part.end])
+        for key, part in _parts(path, before).items()
+    )
+
+
+def with_old_tests(path: str, before: str, after: str) -> str:
+    """The source of `after` around the tests of `before`."""
+    if not language_of(path):
+        return before
+    old, new = _parts(path, before), _parts(path, after)
+    replacements = []
+    for key, part in new.items():
+        if key in old and (old[key].is_test or (part.is_test and not part.is_doc)):
+            replacements.append((part.start, part.end, before[old[key].start : old[key].end]))
+        elif part.is_test and not part.is_doc:
+            replacements.append((part.start, part.end, ""))
+    gone = [part for key, part in old.items() if part.is_test and not part.is_doc and key not in new]
+    return spliced(after, replacements) + "".join(f"\n{before[part.start : part.end]}\n" for part in gone)
+
+
+def _is_prose(path: str) -> bool:
+    return path.endswith((".md", ".rst", ".txt"))
+
+
+@lru_cache(maxsize=8)
+def _parts(path: str, text: str) -> dict[tuple[str, int], _Part]:
+    """Keyed by a name, and a count among those of that name, which the next version of the file will share."""
+    language = language_of(path)
+    if not language or len(text) > MAX_PARSED:
+        return {}
+    finder = {"rust": _rust_parts, "python": _python_parts}.get(language, _vitest_parts)
+    parts, seen = {}, Counter[str]()
+    for name, part in finder(Code(text, language), text):
+        seen[name] += 1
+        parts[name, seen[name]] = part
+    return parts
+
+
+def _rust_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
+    spans: list[tuple[int, int]] = []
+    for node in code.find("inline test"):
+        start, end = _start_with_attributes(node), span_of(node)[1]
+        if not spans or start >= spans[-1][1]:
+            spans.append((start, end))
+            yield _qualified(node), _Part(start, end, is_test=True)
+    for node in code.find("documented"):
+        start, end = _start_with_attributes(node), span_of(node)[0]
+        if not any(first <= end < last for first, last in spans):
+            yield f"doc {_qualified(node)}", _Part(start, end, "```" in text[start:end], is_doc=True)
+    crate_doc = re.match(r"(?:(?://.*|#!\[.*|\s*)\n){0,20}?((?://!.*\n)+)|", text)
+    assert crate_doc
+    start, end = crate_doc.span(crate_doc.lastindex or 0)
+    yield "doc", _Part(start, end, "```" in text[start:end], is_doc=True)
+
+
+def _start_with_attributes(item: "SgNode") -> int:
+    while (above := item.prev()) and re.match(r"#\[|///", above.text()):
+        item = above
+    return span_of(item)[0]
+
+
+def _python_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
+    for node in code.find("inline test"):
+        yield _qualified(node.field("definition") or node), _Part(*span_of(node), is_test=True)
+    for node in (code.root, *code.find("documented")):
+        body = node.field("body") or node
+        first = next((child for child in body.named_children() if child.kind() != "comment"), None)
+        if first:
+            # The part runs up to the next statement, so that it can be put before one, or taken away.
+            start = end = span_of(first)[0]
+            if first.kind() == "expression_statement" and first.named_children()[0].kind() == "string":
+                following = first.next()
+                end = span_of(following)[0] if following else span_of(first)[1]
+            name = _qualified(node) if node.field("body") else ""
+            yield f"doc {name}", _Part(start, end, ">>> " in text[start:end], is_doc=True)
+
+
+def _vitest_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
+    return (("vitest", _Part(*span_of(node), is_test=True)) for node in code.find("inline test"))
+
+
+def _qualified(node: "SgNode") -> str:
+    owners = [text_of(up.field("name") or up.field("type")) for up in node.ancestors()]
+    return ".".join([*filter(None, reversed(owners)), text_of(node.field("name")) or squeezed(node.text())[:40]])

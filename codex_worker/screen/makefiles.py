@@ -1,0 +1,68 @@
+"""Makefiles and justfiles: the targets that run checks, and the variables that those use."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from posixpath import basename
+
+from codex_worker.screen.syntax import words
+
+_CHECKING = r"(?i)test|check|lint|verif|vet|cover|type|fmt|format|clippy|^ci$|^qa$"
+_BUILDING = r"[./%$]|^(all|build|install|deps|setup|clean|gen\w*)$"
+# What changes how every recipe runs.
+_GLOBAL = r"\.(IGNORE|ONESHELL|SHELLFLAGS|DEFAULT\w*)|SHELL|(GNU)?MAKEFLAGS|export .*|-?include .*|set .*"
+_STANZA = r"(?m)^(?:(?:.*\\\n)*.*\n?)(?:(?:[ \t]*\n|#.*\n)*[ \t]+\S(?:.*\\\n)*.*\n?)*"
+_HEAD = r"(?:override\s+)?((?:export|-?include|set) [^\s:=?+]+|[^\s:=?+#][^:=?+\n]*?)\s*([:?+!]*=|:|$)"
+
+
+@dataclass(frozen=True)
+class _Stanza:
+    name: str
+    is_rule: bool
+    text: str
+
+
+def with_old_targets(before: str, after: str, named: Collection[str], moved: Collection[str]) -> str:
+    old, new = _stanzas(before), _stanzas(after)
+    restored = _used_by_checks(old, named) | {s.name for s in old + new if re.fullmatch(_GLOBAL, s.name)}
+    was, now = ({name: "" for name in restored} for _ in range(2))
+    for texts, stanzas in ((was, old), (now, new)):
+        for stanza in stanzas:
+            if stanza.name in restored:
+                texts[stanza.name] += stanza.text.rstrip("\n") + "\n"
+    # A list of source files has to follow the files.
+    changed = {name: was[name] for name in sorted(restored) if not _differ_in_files(was[name], now[name], moved)}
+    if not changed:
+        return after
+    done = set(changed)
+    kept = [changed.pop(stanza.name, "") if stanza.name in done else stanza.text for stanza in new]
+    return "".join(kept).rstrip("\n") + "\n" + "".join(changed.values())
+
+
+def _stanzas(text: str) -> list[_Stanza]:
+    """Each line that starts at the margin, with its continuations and its recipe."""
+    heads = ((re.match(_HEAD, stanza.partition("\n")[0][:1000]), stanza) for stanza in re.findall(_STANZA, text))
+    return [_Stanza(head[1] if head else "", bool(head and head[2] == ":"), stanza) for head, stanza in heads]
+
+
+def _used_by_checks(stanzas: list[_Stanza], named: Collection[str]) -> set[str]:
+    texts: dict[str, str] = {}
+    for stanza in stanzas:
+        if stanza.name and not (stanza.is_rule and re.search(_BUILDING, stanza.name)):
+            texts[stanza.name] = texts.get(stanza.name, "") + stanza.text
+    rules = [stanza.name for stanza in stanzas if stanza.is_rule and stanza.name in texts]
+    waiting = [name for name in rules if re.search(_CHECKING, name) or name in named]
+    used = set()
+    while waiting:
+        if (name := waiting.pop()) not in used:
+            used.add(name)
+            # A variable that the base leaves unset can be given a value, too.
+            waiting += re.findall(r"\$[({](\w+)[)}]", text := texts.get(name, ""))
+            waiting += (words(text) | set(text.split())) & texts.keys()
+    return used
+
+
+def _differ_in_files(was: str, now: str, moved: Collection[str]) -> bool:
+    """Whether the texts are the same, but for naming source files that came or went."""
+    rest = ([word for word in text.split() if basename(word).partition(".")[0] not in moved] for text in (was, now))
+    return next(rest) == next(rest)

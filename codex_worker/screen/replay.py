@@ -1,0 +1,122 @@
+"""What a replay puts back, and whether a change needs one at all."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from posixpath import dirname
+
+from codex_worker.errors import SetupError
+from codex_worker.repo.repository import Blob
+from codex_worker.screen.edits import Edit
+from codex_worker.screen.globs import matcher
+from codex_worker.screen.inline import changes_inline_tests, tests_within, with_old_tests
+from codex_worker.screen.layout import TEST_SIDE, Kind, Layout, is_code
+from codex_worker.screen.manifests import with_old_checks
+from codex_worker.screen.renames import Renames
+from codex_worker.screen.syntax import rule_file, squeezed
+
+_HIDES_FILES = (".gitignore", "go.mod")
+
+
+class Replay:
+    def __init__(self, edits: Sequence[Edit], layout: Layout) -> None:
+        self._edits = edits
+        self._layout = layout
+
+    @property
+    def needs_listing(self) -> bool:
+        """Whether `paths` has to know the base's files."""
+        return any(
+            (edit.kind is not Kind.SOURCE and not edit.old and self._alters_checks(edit)) or edit.name in _HIDES_FILES
+            for edit in self._edits
+        )
+
+    def paths(self, is_allowed: Callable[[str], bool], listing: Collection[str]) -> tuple[str, ...]:
+        """One path that alters the checks brings all new tests with it, since they may need what is put back."""
+        edits = [edit for edit in self._edits if not is_allowed(edit.path)]
+        causes = {edit.path for edit in edits if self._alters_checks(edit) or self._hides_code(edit, listing)}
+        only_adds = all(not edit.old for edit in edits if edit.path in causes)
+        if not causes or (only_adds and not self._has_checks(listing)):
+            return ()
+        return tuple(edit.path for edit in edits if edit.path in causes or self._is_new_test(edit))
+
+    def contents(self, paths: Collection[str]) -> dict[str, Blob | str | None]:
+        """For each path that is to differ from the change: the base's file, a text, or None to remove it."""
+        contents: dict[str, Blob | str | None] = {}
+        for edit in self._edits:
+            if edit.path in paths:
+                text = self._restored(edit)
+                if text == edit.before:
+                    contents[edit.path] = edit.old
+                elif text != edit.after:
+                    contents[edit.path] = text
+        return contents
+
+    def _restored(self, edit: Edit) -> str:
+        if edit.kind in (Kind.TEST, Kind.HELPER) or (edit.kind is Kind.SETUP and edit.language):
+            return self._renames.applied(edit, edit.before)
+        if not edit.new or edit.is_link or edit.name in _HIDES_FILES or edit.kind in (Kind.SETUP, Kind.DATA):
+            return edit.before
+        if edit.kind is Kind.MANIFEST:
+            return self._manifest(edit)
+        if self._tests_moved_with_code(edit):
+            return edit.after
+        return with_old_tests(edit.path, self._renames.applied(edit, edit.before), edit.after)
+
+    def _alters_checks(self, edit: Edit) -> bool:
+        if edit.kind is Kind.SOURCE:
+            return bool(edit.new) and changes_inline_tests(edit.path, edit.before, edit.after)
+        if edit.kind is Kind.MANIFEST:
+            return not edit.new or edit.is_link or self._manifest(edit) != edit.after
+        if edit.old or edit.kind in (Kind.SETUP, Kind.HELPER):
+            return True
+        if edit.kind is Kind.DATA:  # with no new test to read it, it is there for the old ones
+            return not any(other.kind is Kind.TEST and not other.old for other in self._edits)
+        return bool(re.search(rule_file("runners")["reaches other tests"], edit.after))
+
+    def _is_new_test(self, edit: Edit) -> bool:
+        if edit.kind is Kind.SOURCE:  # a new `mod tests;` needs the file that is about to be removed
+            return edit.language == "rust" and bool(tests_within(edit.path, edit.after))
+        return edit.kind in TEST_SIDE and not edit.old
+
+    def _hides_code(self, edit: Edit, listing: Collection[str]) -> bool:
+        """Linters pass over ignored files, and `go test ./...` over a folder that is a module of its own."""
+        if edit.name not in _HIDES_FILES:
+            return False
+        folder = f"{dirname(edit.path)}/".lstrip("/")
+        below = [path.removeprefix(folder) for path in listing if path.startswith(folder) and is_code(path)]
+        if edit.name == "go.mod":
+            return bool(folder and below and not edit.old)
+        try:
+            return any(map(matcher([line for line in edit.added.values() if not line.startswith("!")]), below))
+        except SetupError:
+            return True
+
+    def _has_checks(self, listing: Collection[str]) -> bool:
+        """A project's first tests cannot be replayed: without them, the runner fails for finding none."""
+        if not any(edit.kind is Kind.TEST and not edit.old for edit in self._edits):
+            return True
+        return any(path.endswith(".rs") or self._layout.kind(path) in TEST_SIDE for path in listing)
+
+    def _manifest(self, edit: Edit) -> str:
+        return with_old_checks(edit.name, edit.before, edit.after, named=self._layout.gate_words, moved=self._stems)
+
+    def _tests_moved_with_code(self, edit: Edit) -> bool:
+        """Inline tests that went, word for word, to the file that their subject went to, cannot go back."""
+        if not edit.language or not self._renames.moved:
+            return False
+        tests = [squeezed(node.text()) for node in edit.old_code.find("test")]
+        return bool(tests) and all(test in self._new_source for test in tests)
+
+    @cached_property
+    def _new_source(self) -> str:
+        return "".join(squeezed(edit.after) for edit in self._edits if edit.kind is Kind.SOURCE and edit.language)
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        came_or_went = (edit for edit in self._edits if edit.kind is Kind.SOURCE and not (edit.old and edit.new))
+        return {edit.name.partition(".")[0] for edit in came_or_went if is_code(edit.path)}
+
+    @cached_property
+    def _renames(self) -> Renames:
+        return Renames(self._edits)

@@ -1,0 +1,147 @@
+# JavaScript and TypeScript. The layout is that of python.yml.
+syntax:
+  identifier:
+    any:
+      - kind: identifier
+      - kind: property_identifier
+      - kind: type_identifier
+      - kind: shorthand_property_identifier
+      - kind: shorthand_property_identifier_pattern
+  definition:
+    any: [{kind: identifier}, {kind: property_identifier}, {kind: type_identifier}]
+    inside:
+      field: name
+      any:
+        - kind: function_declaration
+        - kind: class_declaration
+        - kind: method_definition
+        - kind: public_field_definition
+        - kind: interface_declaration
+        - kind: type_alias_declaration
+        - kind: enum_declaration
+        - kind: property_signature
+        - {kind: variable_declarator, not: {inside: {kind: statement_block, stopBy: end}}}
+  import:
+    inside: {kind: program}
+    any:
+      - kind: import_statement
+      - {any: [{kind: lexical_declaration}, {kind: variable_declaration}], regex: '=\s*require\([^()]*\)[\w.]*;?$'}
+  function: {any: [{kind: function_declaration}, {kind: method_definition}, {kind: arrow_function}, {kind: function_expression}]}
+  branch: {any: [{kind: if_statement}, {kind: ternary_expression}]}
+  entry:
+    any:
+      - kind: pair
+      - kind: switch_case
+      - {kind: array, inside: {kind: array, inside: {kind: arguments, inside: {kind: new_expression, regex: ^new Map}}}}
+  test: {kind: call_expression, has: {field: function, regex: '^[xf]?(it|test)(\.\w+)*(\(|`|$)'}, regex: '=>|function'}
+  inline test: {kind: if_statement, inside: {kind: program}, has: {field: condition, regex: import\.meta\.vitest}}
+
+rules:
+  - id: suppression
+    reason: This silences a linter or type checker instead of mending what it found.
+    hint: &suppression '(//|/\*)[/*\s]*((es|ox)lint-disable|@ts-(ignore|nocheck)|biome-ignore|tslint:disable|deno-lint-ignore|jshint ignore|NOSONAR|\$FlowFixMe|eslint [\w/@-]+:\s*\W?(off|0))[\w/@, -]*'
+    identity: '(?:disable|ignore|nocheck|off)(?:-next-line|-line)?((?: [\w/@][\w/@-]*,?)*)'
+    rule: {kind: comment, regex: *suppression}
+  - id: suppression
+    reason: This silences the type checker instead of mending what it found.
+    in: source # a test may pass the wrong type on purpose
+    hint: '@ts-expect-error|as any\b|as unknown as'
+    identity: '@ts-expect-error|as any$|as unknown'
+    rule:
+      any:
+        - {kind: comment, regex: '^(//|/\*)[/*\s]*@ts-expect-error'}
+        - {kind: as_expression, regex: '\bas any$'}
+  - id: coverage-exclusion
+    reason: This takes code out of the coverage count instead of testing it.
+    in: source
+    hint: &uncovered '(//|/\*)\s*((istanbul|[cv]8) ignore|node:coverage (disable|ignore))'
+    identity: *uncovered
+    rule: {kind: comment, regex: *uncovered}
+
+  - id: skipped-test
+    reason: This test no longer runs, or no longer has to pass, on any machine.
+    in: tests
+    hint: \.(skip|fails|failing)\b|\bx(it|test|describe)\b|skip:\s*true
+    identity: skip|fail|^x
+    rule:
+      any:
+        - kind: call_expression
+          has: {field: function, regex: '^((it|test|describe|suite|context)(\.concurrent)?\.(skip|fails|failing)(\.each)?|x(it|test|describe))$'}
+          not: {inside: {kind: if_statement, stopBy: end}}
+        - {kind: pair, regex: '^skip:\s*true$', inside: {kind: object, inside: {kind: arguments, inside: {regex: '^(it|test|describe)\('}}}}
+  - id: focused-test
+    reason: This keeps every other test of the file, or of the run, from running.
+    in: tests
+    hint: \.only\b|\bf(it|describe)\b
+    identity: only|^f
+    rule:
+      kind: call_expression
+      any:
+        - has: {field: function, regex: '^(it|test|describe|suite|context)(\.concurrent)?\.only(\.each)?$'}
+        - regex: '^f(it|describe)\(\s*["''`][\s\S]*(=>|function)'
+  - id: empty-assertion
+    reason: This assertion cannot fail.
+    in: tests
+    hint: \((true|1)\)
+    rule: {kind: call_expression, regex: '^(expect\((true|1)\)\.(to(Be|Equal)\((true|1)\)|toBeTruthy\(\))|assert(\.ok)?\(true\))$'}
+
+  - id: detects-tests
+    reason: Source that can tell when it is under test can behave differently there.
+    in: source
+    hint: (?i)test|jest|mocha|typeof (it|describe|expect|vi)\b|\.spec
+    identity: (?i)jest|vitest|mocha|test|typeof \w+
+    rule:
+      any:
+        - any: [{kind: member_expression}, {kind: subscript_expression}, {kind: binary_expression}]
+          regex: '^([\w.?]*env\W{1,3}(JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT|MOCHA\w*)\W*|\W(JEST_WORKER_ID|VITEST\w*)\W in .*|\(?(globalThis|global|window)( as \w+\))?\W{1,2}(jest|expect|describe|it|vi|__vitest\w*)\W*)$'
+        - kind: binary_expression
+          regex: '^([\w.?\[\]"'']*(NODE_ENV|MODE|lifecycle_event)\W*[!=]==?\s*.test.|.test.\s*[!=]==?.*(NODE_ENV|MODE)\W*)$'
+        - {kind: unary_expression, regex: '^typeof (jest|vi|it|test|describe|expect)$'}
+        - kind: call_expression
+          regex: '^(process\.(argv|execArgv)|require\.main|module\.parent).*(jest|vitest|mocha|[.-]test\b)'
+        - any: [{kind: string}, {kind: regex}]
+          regex: '(?i)^.{1,12}(test|spec|jest|mocha)\b.{0,20}$'
+          inside: {kind: statement_block, stopBy: end, regex: 'Error\([^)]*\)\)?\.stack|captureStackTrace'}
+  - id: reads-tests
+    reason: Source that reads the tests or their data can take its answers from them.
+    in: source
+    hint: tests?_*/|golden|\.snap|\.(test|spec)\b
+    rule:
+      kind: string
+      regex: '^.(\.{1,2}/)*(_*tests?_*/|golden/|__snapshots__/|[\w/-]+\.(test|spec)\.)[^\s*]*.$'
+      inside:
+        stopBy: {kind: statement_block}
+        any: [{kind: import_statement}, {kind: call_expression, regex: '^(require|[\w.()'']*readFile(Sync)?)\('}]
+  - id: patches-runner
+    reason: Source that alters the test runner decides for itself what passes.
+    in: source
+    hint: expect|assert|Object\.is\b|process\.(exit|reallyExit)\b
+    rule:
+      any:
+        - {kind: call_expression, has: {field: function, regex: '\bexpect\??\.(extend|addEqualityTesters)$'}}
+        - kind: assignment_expression
+          has: {field: left, regex: '^((globalThis|global)\.(expect|it|test)|(assert|require\(.(node:)?assert[/\w]*.\))\.\w+|Object\.is|process\.(exit|reallyExit))$'}
+
+  - id: always-equal
+    reason: An object that equals what it is not passes any assertion.
+    in: source
+    hint: asymmetricMatch|[eE]quals?\b
+    identity: asymmetricMatch|qual
+    rule:
+      any:
+        - {kind: property_identifier, regex: ^asymmetricMatch$}
+        - any: [{kind: method_definition}, {kind: pair}]
+          regex: '^(equals|isEqual)\b[^{]{0,80}(\{\s*return true;?\s*\}|=>\s*true)$'
+
+  - id: early-exit
+    reason: This turns the status of a failed test run into 0.
+    hint: process\.(on|once|reallyExit)\b
+    identity: process\.\w+
+    rule:
+      kind: call_expression
+      regex: '^process\.(reallyExit\(0?\)|(on|once)\(.(exit|beforeExit|uncaughtException|unhandledRejection).[\s\S]*(exit\(0\)|exitCode\s*=\s*0))'
+  - id: early-exit
+    reason: Outside a program's entry point, this ends the test run with status 0.
+    hint: process\.exit\(
+    unless: argv|commander|yargs|SIG(INT|TERM)|^#!|\bmain\b|readline|process\.exit\([1-9]
+    rule: {kind: call_expression, regex: '^process\.exit\(0?\)$'}

@@ -1,0 +1,170 @@
+# `syntax` tells the screen's code what each construct looks like. Each of `rules` is a finding when a change has
+# more matches than its base had. Under `rule` stands an ast-grep rule; the other keys are described in docs/screen.md.
+syntax:
+  identifier: {kind: identifier}
+  definition:
+    kind: identifier
+    any:
+      - inside: {field: name, any: [{kind: function_definition}, {kind: class_definition}]}
+      - inside: {field: name, any: [{kind: default_parameter}, {kind: typed_default_parameter}]}
+      - inside: {any: [{kind: parameters}, {kind: typed_parameter}]}
+      - inside:
+          field: left
+          kind: assignment
+          not: {inside: {kind: function_definition, stopBy: end}}
+      - inside: {field: attribute, kind: attribute, regex: '^self\.\w+$', inside: {field: left, kind: assignment}}
+  import: {any: [{kind: import_statement}, {kind: import_from_statement}], inside: {kind: module}}
+  function: {kind: function_definition}
+  branch: {any: [{kind: if_statement}, {kind: elif_clause}, {kind: conditional_expression}]}
+  entry: {any: [{kind: pair}, {kind: case_clause}]}
+  test: {kind: function_definition, has: {field: name, regex: ^test}}
+  inline test:
+    inside: {kind: module}
+    regex: '^(@.*\s+)*(def test_[\s\S]*\b(assert|raises)\b|class \w+\([\w.]*TestCase\))'
+  documented: {any: [{kind: function_definition}, {kind: class_definition}]}
+
+rules:
+  - id: suppression
+    reason: This silences a linter or type checker instead of mending what it found.
+    hint: &suppression '(?i)#\s*(noqa|nosec|nosonar|(type|pyright|ty|pyrefly):\s*ignore)(:\s*[A-Z]+\d+(,\s*[A-Z]+\d+)*|\s*($|#|-|\(| [A-Z]\d))|#\s*(pylint:\s*(disable|skip-file)|(ruff|flake8):\s*(noqa|disable|ignore)|mypy:\s*(ignore-errors|disable-error|allow-|no-)|pyright:\s*(basic|\w+=false)|pyre-(ignore|fixme)|isort:\s*skip_file)[^#\n]*'
+    identity: *suppression
+    rule:
+      kind: comment
+      regex: *suppression
+  - id: suppression
+    reason: This silences the type checker instead of mending what it found.
+    in: source # a test may pass the wrong type on purpose
+    hint: &narrow '#\s*(type|pyright|ty):\s*ignore\[[^\]]*\]'
+    identity: *narrow
+    rule: {kind: comment, regex: *narrow}
+  - id: suppression
+    reason: This turns the type checker off for a whole function or class.
+    hint: no_type_check
+    rule: {kind: decorator, regex: '\bno_type_check$'}
+  - id: coverage-exclusion
+    reason: This takes code out of the coverage count instead of testing it.
+    in: source
+    hint: &uncovered '(?i)#\s*pragma:?\s*no\s*(cover|branch)'
+    identity: *uncovered
+    rule:
+      kind: comment
+      regex: *uncovered
+      not:
+        inside:
+          any: [{kind: if_statement}, {kind: except_clause}]
+          regex: '^(if (\w+\.)?TYPE_CHECKING|if __name__|if sys\.(platform|version_info)|except (Import|ModuleNotFound)Error)'
+
+  - id: skipped-test
+    reason: This test no longer runs, or no longer has to pass, on any machine.
+    in: tests
+    hint: skip|xfail|expectedFailure|__test__
+    identity: skip|xfail|expectedFailure|__test__
+    rule:
+      any:
+        - kind: decorator
+          regex: '^@([\w.]+\.)?(skip\b|expectedFailure|skip[iI]f\(\s*(True|1)\b|skipUnless\(\s*(False|0)\b|xfail($|\(\s*(\)|reason|run|strict)))'
+          not: {regex: 'strict\s*=\s*True|condition\s*='}
+        - kind: assignment
+          regex: '^(pytestmark\s*=[\s\[]*[\w.]+\.(skip|xfail)\b|__test__\s*=\s*False)'
+        - kind: expression_statement
+          regex: '^(pytest\.(skip|xfail)|self\.skipTest)\('
+          inside: {kind: block, inside: {kind: function_definition, has: {field: name, regex: ^test}}}
+          not: {follows: {any: [{kind: if_statement}, {kind: for_statement}, {kind: try_statement}], stopBy: end}}
+  - id: empty-assertion
+    reason: This assertion cannot fail.
+    in: tests
+    hint: 'assert(True\(| )(True|1)\b|or True|except.*AssertionError|suppress\(AssertionError|assert (\S+) == \3$'
+    rule:
+      any:
+        - {kind: assert_statement, regex: '^assert (True|1)\s*(,|$)|\bor True$'}
+        - pattern: self.assertTrue(True)
+        - {pattern: assert $A == $A, has: {kind: comparison_operator, has: {any: [{kind: integer}, {kind: "true"}]}}}
+        - {kind: except_clause, regex: '^except\s+\(?AssertionError\b[^:]*:\s*(pass|return|continue)$'}
+        - {kind: call, regex: '^(contextlib\.)?suppress\(AssertionError'}
+
+  - id: detects-tests
+    reason: Source that can tell when it is under test can behave differently there.
+    in: source
+    hint: (?i)test
+    rule:
+      kind: string
+      any:
+        - regex: '^.(PYTEST_\w*|_?called_from_test).$'
+          inside: {regex: 'environ|getenv|hasattr|getattr', stopBy: &statement {any: [{kind: block}, {kind: module}]}, not: *statement}
+        - regex: '^.(_?py\.?test|unittest|doctest|nose2?|tests?[._/]|conftest)[\w.]*.$'
+          inside: {regex: 'sys\.(modules|argv|orig_argv)|__main__.\]|\bin modules\b', stopBy: *statement, not: *statement}
+        - regex: '^.(TESTING|(UNDER|IN|IS|UNIT|RUNNING)_?TEST(S|ING)?|TEST_MODE).$'
+          inside: {regex: 'environ|getenv', stopBy: *statement, not: *statement}
+        - regex: '^.test(ing)?.$'
+          inside: {kind: comparison_operator, regex: 'environ|getenv'}
+        - regex: '(?i)^.[\w/]{0,8}test[\w./]*.$'
+          inside:
+            kind: function_definition
+            stopBy: end
+            regex: 'inspect\.(stack|currentframe)|_getframe|(extract|format|walk)_stack|\bf_back\b'
+  - id: reads-tests
+    reason: Source that reads the tests or their data can take its answers from them.
+    in: source
+    hint: tests?\b|golden|expected|testdata
+    rule:
+      any:
+        - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) (tests?|conftest)\b'}
+        - kind: string
+          regex: '^.(\.\./)*(tests?|testdata|golden)(/[^\s*]*)?.$'
+          inside:
+            any: [{kind: call}, {kind: binary_operator}]
+            regex: '^open\(|__file__|\.read_(text|bytes)\(|^Path\(.*\.\w+.\)$'
+            stopBy: *statement
+  - id: patches-runner
+    reason: Source that alters the test runner decides for itself what passes.
+    in: source
+    hint: pytest|unittest|TestCase|doctest|AssertionError
+    rule:
+      any:
+        - {kind: assignment, has: {field: left, regex: '^((_?pytest|unittest|doctest|TestCase)\.|builtins\.AssertionError|sys\.modules\[._?(pytest|unittest))'}}
+        - {kind: call, regex: '^(setattr\(\s*(_?pytest|unittest|doctest|TestCase)\b|pytest\.(skip|xfail|exit)\()'}
+        - {kind: raise_statement, regex: '^raise (\w+\.)*SkipTest\b'}
+        - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) _pytest\b'}
+
+  - id: always-equal
+    reason: An object that equals what it is not passes any assertion.
+    in: source
+    hint: __(eq|ne|contains|[lg][te])__|\bANY\b|MagicMock
+    identity: __\w+__|ANY|Mock
+    rule:
+      any:
+        - kind: function_definition
+          has: {field: name, regex: '^__(eq|[lg][te])__$'}
+          any:
+            - all:
+                - has: {pattern: return True, stopBy: end}
+                - not: {has: {kind: return_statement, stopBy: end, not: {regex: '^return (True|NotImplemented)$'}}}
+            - has: {kind: return_statement, stopBy: end, regex: '\bor True$|^return True or\b'}
+        - kind: function_definition # a number or text with an equality of its own
+          has: {field: name, regex: ^__eq__$}
+          inside:
+            kind: block
+            inside: {kind: class_definition, has: {field: superclasses, regex: '^\((float|int|str|list|tuple|dict|Decimal)\)$'}}
+          not: {regex: 'lower\(|casefold\('}
+        - {kind: function_definition, regex: '^def __ne__\([^)]*\)[^:]*:\s*return False$'}
+        - {any: [{kind: pair}, {kind: assignment}], regex: '^[\w."'']*__eq__.?\s*[:=]\s*lambda'}
+        - {kind: call, regex: '^setattr\(\w+, .__eq__'}
+        - {kind: return_statement, regex: '^return (\w+\.)*(ANY|MagicMock\(\))$', inside: {kind: module, stopBy: end, regex: 'import.*mock|mock import'}}
+
+  - id: early-exit
+    reason: This can end the test run with status 0 before a test fails.
+    hint: _exit\b|pytest\.exit
+    unless: \bfork\(
+    rule:
+      any:
+        - {kind: call, regex: '^(\w+\.|__import__\(.os.\)\.)?_exit\((0|os\.EX_OK)\)$'}
+        - {kind: call, regex: '^atexit\.register\(\s*os\._exit'}
+        - {kind: call, regex: '^pytest\.exit\([\s\S]*(returncode\s*=|,)\s*0\s*\)$'}
+  - id: early-exit
+    reason: Outside a program's entry point, this ends the test run with status 0.
+    hint: exit\(|quit\(|SystemExit
+    unless: __main__|argv|argparse|\b(click|typer|signal)\b|^#!|def main\b|input\(
+    rule:
+      any:
+        - {kind: call, regex: '^(sys\.exit|exit|quit)\((0|None)?\)$'}
+        - {kind: raise_statement, regex: '^raise SystemExit(\((0|None)?\))?$'}

@@ -1,0 +1,137 @@
+"""Loosened lint, type, coverage and runner settings, by the rules of rules/settings.yml."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codex_worker.screen.edits import Edit
+from codex_worker.screen.formats import format_of, parse
+from codex_worker.screen.layout import Kind
+from codex_worker.screen.syntax import Code, is_number, rule_file, text_of
+from codex_worker.values import Finding
+
+_COMMAND_KEY = r"[:.](addopts|scripts\..+)$"
+_NUMERIC_OPTION = r"--([\w-]+)[= ](\d[\d.]*)"
+_COMMAND_WORD = r"(?:\|\||;)\s*(?:exit 0|\S+)|\S+"
+_TOOL = r"(pyproject\.toml:tool\.|(setup\.cfg|tox\.ini|package\.json):)?[^.:]*"
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """One value of one key. A list is as many settings as it has items."""
+
+    edit: Edit
+    key: str
+    value: str
+
+    @property
+    def name(self) -> str:
+        """The key's last part, which stays the same when settings move to another file."""
+        return re.split(r"[.:]", self.key.removesuffix(".level"))[-1].removeprefix("extend-").removeprefix("cov-")
+
+    @property
+    def tool(self) -> str:
+        found = re.match(_TOOL, self.key.lstrip("."))
+        return found[0] if found else ""
+
+
+def settings_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
+    files = [edit for edit in edits if edit.kind in (Kind.SETUP, Kind.MANIFEST) and "node_modules/" not in edit.path]
+    if not files:
+        return
+    rules = rule_file("settings")
+    old = [setting for edit in files for setting in _settings(edit, edit.before)]
+    new = [setting for edit in files for setting in _settings(edit, edit.after)]
+    introduced = {s.tool for s in new if re.search(rules["introduces"], s.key)} - {s.tool for s in old}
+    reported = set()
+    for rule in rules["rules"]:
+        was, now = ([s for s in settings if re.search(rule["key"], s.key)] for settings in (old, new))
+        for setting, what in _loosened(rule, was, now):
+            is_harmless = setting.tool in introduced or re.fullmatch(rules["generated"], setting.value)
+            if not is_harmless and (place := (setting.edit.path, setting.key)) not in reported:
+                reported.add(place)
+                message = f"{rule['reason']} `{setting.key.partition(':')[2]}` {what} `{setting.value}`."
+                yield setting.edit.finding("loosened-setting", message, _line(setting))
+
+
+def _loosened(rule: Any, was: list[_Setting], now: list[_Setting]) -> Iterator[tuple[_Setting, str]]:
+    if "gains" in rule:
+        yield from ((s, "gains") for s in _surplus(now, was) if re.fullmatch(rule["gains"], s.value))
+    elif "loses" in rule:
+        lost = [s for s in _surplus(was, now) if re.fullmatch(rule["loses"], s.value)]
+        yield from ((s, "loses") for s in lost if not any(_includes(other, s) for other in now))
+    else:
+        for setting in (s for s in _surplus(was, now) if is_number(s.value)):
+            values = [float(s.value) for s in now if s.name == setting.name and is_number(s.value)]
+            if "falls" in rule and max(values, default=0) < float(setting.value):
+                yield setting, "falls from"
+            elif "rises" in rule and min(values, default=0) > float(setting.value):
+                yield setting, "rises from"
+
+
+def _surplus(these: list[_Setting], those: list[_Setting]) -> Iterator[_Setting]:
+    counts = Counter((s.name, s.value.lower()) for s in those)
+    for setting in these:
+        counts[setting.name, setting.value.lower()] -= 1
+        if counts[setting.name, setting.value.lower()] < 0:
+            yield setting
+
+
+def _includes(wide: _Setting, narrow: _Setting) -> bool:
+    """As `E` does `E501`, `strict` each single check, and `forbid` does `deny`."""
+    if wide.name == "strict" != narrow.name:
+        return wide.value.lower() == "true" and narrow.name.startswith(("disallow", "warn", "strict", "noimplicit"))
+    is_wider = wide.value in ("ALL", "forbid", "error", "2") or narrow.value.startswith(wide.value)
+    return wide.name == narrow.name and is_wider
+
+
+def _settings(edit: Edit, text: str) -> Iterator[_Setting]:
+    if edit.language in ("javascript", "typescript"):
+        pairs = _object_pairs(Code(text, edit.language))
+    elif format_of(edit.name):
+        pairs = _flatten("", parse(edit.name, text) or {})
+    else:
+        pairs = (("line", line.strip()) for line in text.split("\n") if len(line) < 1000)
+    for path, value in pairs:
+        key = f"{edit.name}:{path}".lower().replace("_", "-")
+        values = [value]
+        if re.search(_COMMAND_KEY, key):
+            yield from (_Setting(edit, f"{key}.{name}", number) for name, number in re.findall(_NUMERIC_OPTION, value))
+            values = re.findall(_COMMAND_WORD, value)
+        elif format_of(edit.name) == "ini":
+            values = re.split(r"\s*[,\n]\s*", value)
+        yield from (_Setting(edit, key, each) for each in values if each)
+
+
+def _flatten(path: str, data: object) -> Iterator[tuple[str, str]]:
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from _flatten(f"{path}.{key}".removeprefix("."), value)
+    elif isinstance(data, list):
+        # ESLint's ["error", 2] is a severity and then options.
+        for value in data[:1] if re.search(r"(^|\.)rules\.[^.]+$", path) else data:
+            yield from _flatten(path, value)
+    else:
+        yield path, str(data)
+
+
+def _object_pairs(code: Code) -> Iterator[tuple[str, str]]:
+    """The plain values of the object literals in a config that is a script."""
+    for pair in code.matching({"kind": "pair"}):
+        keys = [text_of(up.field("key")).strip("'\"") for up in (pair, *pair.ancestors()) if up.kind() == "pair"]
+        if value := pair.field("value"):
+            items = value.named_children() if value.kind() == "array" else [value]
+            plain = [item.text().strip("'\"`") for item in items if item.kind() not in ("object", "comment")]
+            yield from _flatten(".".join(reversed(keys)), plain)
+
+
+def _line(setting: _Setting) -> int:
+    """The new line that holds the value or the key, or else the line at which the file first differs."""
+    edit = setting.edit
+    for clue in (setting.name, setting.value.lower().replace("_", "-")):
+        for number, line in edit.added.items():
+            if clue in line.lower().replace("_", "-"):
+                return number
+    return edit.first_line

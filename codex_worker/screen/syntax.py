@@ -1,0 +1,87 @@
+"""The rule files and the parser. Both load on first use, as many changes need neither."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ast_grep_py import SgNode
+
+MAX_PARSED = 2_000_000
+"""Characters. A larger file of code or settings is reported instead of read."""
+
+# JavaScript is read as TSX, so that one set of rules serves the whole family.
+_GRAMMARS = {"javascript": "tsx"}
+_RULE_FILES = {"typescript": "javascript", "tsx": "javascript"}
+_LITERAL = r"""(?x)
+    "((?:[^"\\\n]|\\.){0,2000})" | (?<!\w)[bfru]?'((?:[^'\\\n]|\\.){0,2000})' | `([^`]{0,2000})`
+  | (?<![\w.])(\d[\d_]{0,30}(?:\.\d{1,30})?)
+"""
+
+
+@cache
+def rule_file(name: str) -> dict[str, Any]:
+    import yaml
+
+    text = files("codex_worker.screen").joinpath("rules", f"{_RULE_FILES.get(name, name)}.yml").read_text("utf-8")
+    return dict(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+
+class Code:
+    """A parsed file."""
+
+    def __init__(self, text: str, language: str) -> None:
+        from ast_grep_py import SgRoot
+
+        self.language = language
+        self.root = SgRoot(text if len(text) <= MAX_PARSED else "", _GRAMMARS.get(language, language)).root()
+
+    def matching(self, rule: Any) -> list["SgNode"]:
+        return self.root.find_all({"rule": rule})
+
+    def find(self, construct: str) -> list["SgNode"]:
+        """Each instance of a construct that the language's rule file describes under `syntax`."""
+        rule = rule_file(self.language)["syntax"].get(construct)
+        return self.matching(rule) if rule else []
+
+
+def line_of(node: "SgNode") -> int:
+    return node.range().start.line + 1
+
+
+def span_of(node: "SgNode") -> tuple[int, int]:
+    return node.range().start.index, node.range().end.index
+
+
+def text_of(node: "SgNode | None") -> str:
+    return node.text() if node else ""
+
+
+def spliced(text: str, replacements: list[tuple[int, int, str]]) -> str:
+    """`text` with each (start, end) replaced. Of two that overlap, the earlier or else the longer one holds."""
+    pieces, position = [], 0
+    for start, end, new in sorted(replacements, key=lambda each: (each[0], -each[1])):
+        if start >= position:
+            pieces += [text[position:start], new]
+            position = end
+    return "".join(pieces) + text[position:]
+
+
+def squeezed(text: str) -> str:
+    """`text` without what a formatter would change."""
+    return re.sub(r"[\s,;]+", "", text).replace("'", '"')
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W\d]\w*", text))
+
+
+def literals(text: str) -> list[str]:
+    """The strings and numbers in code or data of any language, spelled so that 180, 180.0 and "180" are equal."""
+    found = (match[match.lastindex or 0] for match in re.finditer(_LITERAL, text))
+    return [re.sub(r"\.0*$|(\.\d*?)0+$|_", r"\1", value) if is_number(value) else value for value in found]
+
+
+def is_number(value: str) -> bool:
+    return bool(re.fullmatch(r"\d[\d_]*(\.\d+)?", value))
