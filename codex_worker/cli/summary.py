@@ -1,8 +1,23 @@
-"""The last word of a run."""
+"""The last word of a run: what landed, what did not and why, and what to type next."""
 
+from codex_worker.cli.advice import next_command
+from codex_worker.cli.views.listing import list_tasks
+from codex_worker.cli.views.output import say
+from codex_worker.cli.views.words import cost, tally
 from codex_worker.pipeline.conduct import RunResult
+from codex_worker.text import one_line
 
 
 def print_summary(result: RunResult) -> None:
-    for task in result.tasks:
-        print(task.id, task.state, task.reason or "")
+    if not result.tasks:
+        say("No open tasks. `codex-worker plan` shows how the plan was read.")
+        return
+    lines = ["", *list_tasks(result.tasks, lambda record: next_command(record, None)), ""]
+    lines.append(f"{tally(record.state for record in result.tasks)}. This run used {cost(result.usage)}.")
+    if any(record.state == "failed" for record in result.tasks):
+        lines.append("To see what went wrong: codex-worker logs ID")
+    if result.stopped:
+        lines.append(f"Stopped: {one_line(result.stopped, 1000)}")
+    if result.question:
+        lines.append(one_line(result.question, 1000))
+    say("\n".join(lines))

@@ -1,0 +1,39 @@
+"""The stored events of runs that another process conducts, or has conducted."""
+
+import time
+from collections.abc import Iterator
+
+from codex_worker.cli.views.model import RunView
+from codex_worker.events import Event, RunStarted
+from codex_worker.store import Store
+
+POLL = 0.1  # seconds
+
+
+def follow_events(store: Store, run: int) -> Iterator[list[Event]]:
+    """A run's events from its start and then, every moment, those that are new, until it has ended or died."""
+    seen = 0
+    while True:
+        going = is_going(store, run)  # asked first, so that the last look misses nothing
+        batch = dict(store.events(run, seen))
+        seen = max(batch, default=seen)
+        yield list(batch.values())
+        if not going:
+            return
+        time.sleep(POLL)
+
+
+def is_going(store: Store, run: int) -> bool:
+    last = store.run()
+    return last is not None and last.id == run and last.ended is None and store.is_live()
+
+
+def read_view(store: Store, run: int) -> RunView | None:
+    """None when the run has no events: it died as it began, or `clean` removed them."""
+    view = None
+    for _, event in store.events(run):
+        if isinstance(event, RunStarted):
+            view = RunView(event)
+        elif view:
+            view.apply(event)
+    return view

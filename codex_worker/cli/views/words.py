@@ -1,0 +1,61 @@
+"""Numbers and states, as every view words them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import get_args
+
+from codex_worker.text import one_line
+from codex_worker.values import Reason, State, Usage
+
+
+def standing(state: State, reason: Reason | None, detail: str = "") -> str:
+    """Such as `failed (gate_failed): test failed`."""
+    return state + (f" ({reason})" if reason else "") + (f": {one_line(detail, 500)}" if detail else "")
+
+
+def cause(reason: Reason | None, detail: str) -> str:
+    """Such as `gate_failed: test failed`."""
+    return ": ".join(part for part in (reason, one_line(detail, 500)) if part)
+
+
+def tally(states: Iterable[State]) -> str:
+    """Such as `1 working, 3 done`."""
+    counts = Counter(states)
+    return ", ".join(f"{counts[s]} {'in review' if s == 'review' else s}" for s in get_args(State) if counts[s])
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def names(ids: list[str], most: int = 5) -> str:
+    shown = ", ".join(one_line(name, 40) for name in ids[:most])
+    return shown + (f" and {len(ids) - most} more" if ids[most:] else "")
+
+
+def tokens(count: int) -> str:
+    """In at most five characters: `950`, `12.6k`, `340k`, `1.2M`."""
+    if count < 1000:
+        return str(count)
+    size, unit = next(((count / n, u) for n, u in ((1e3, "k"), (1e6, "M")) if count < n * 999.5), (count / 1e9, "G"))
+    return f"{size:.{int(size < 99.95)}f}{unit}"
+
+
+def cost(usage: Usage) -> str:
+    return f"{usage.total:,} tokens ({usage.input:,} in, of which {usage.cached:,} cached; {usage.output:,} out)"
+
+
+def duration(seconds: float) -> str:
+    """`8s`, `4m08s` or `2h04m`."""
+    minutes, seconds = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
+
+
+def exact_duration(seconds: float) -> str:
+    return f"{seconds:.1f}s" if seconds < 60 else duration(seconds)
+
+
+def clock(moment: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(moment))
