@@ -55,6 +55,7 @@ class _Session:
         elif not self._thread:
             prompt = f"{worker.instructions}\n\n{prompt}"
         argv = self._codex.command("exec", "--json", "--skip-git-repo-check", settings=settings)
+        argv += ["--cd", str(worker.sandbox.folder)]  # or a resumed thread goes back to its old folder
         if output_schema:
             argv += ["--output-schema", self._file("schema.json", json.dumps(output_schema))]
         argv += ["resume", self._thread, "-"] if self._thread else ["-"]

@@ -25,7 +25,7 @@ def report_item(fields: Json, progress: Progress, folder: Path, *, done: bool) -
         case "mcp_tool_call", False:
             progress.started(item.id, "tool", f"{item.server}.{item.tool}")
         case "command_execution" | "mcp_tool_call", True:
-            progress.ended(item.id, item.aggregated_output or "")
+            progress.ended(item.id, item.aggregated_output or "", item.exit_code)
         case "agent_message", True:
             progress.said(item.text)
         case "reasoning", True:

@@ -90,7 +90,7 @@ class _Session:
             case "mcp_tool_call_begin":
                 progress.started(event["call_id"], "tool", "{server}.{tool}".format_map(event["invocation"]))
             case "exec_command_end" | "mcp_tool_call_end":
-                progress.ended(event["call_id"], event.get("aggregated_output", ""))
+                progress.ended(event["call_id"], event.get("aggregated_output", ""), event.get("exit_code"))
             case "patch_apply_begin":
                 folder = self._worker.sandbox.folder
                 progress.did("file", ", ".join(path.removeprefix(f"{folder}/") for path in event["changes"]))

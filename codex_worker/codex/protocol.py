@@ -111,6 +111,7 @@ class Item(Message):
     summary: list[str] = Field(default_factory=list)
     command: str = ""
     aggregated_output: str | None = None
+    exit_code: int | None = None
     changes: list[Change] = Field(default_factory=list)
     server: str = ""
     tool: str = ""

@@ -93,14 +93,15 @@ class Progress:
         self._running.add(item)
         self.did(kind, text)
 
-    def ended(self, item: str, output: str = "") -> None:
+    def ended(self, item: str, output: str = "", status: int | None = None) -> None:
         self._running.discard(item)
-        self.did("output", output)
+        self.alive()
+        self._tell("output", f"{output.rstrip()}\n[exit status {status}]".lstrip("\n") if status else output)
 
     def did(self, kind: ActivityKind, text: str) -> None:
         self.alive()
         if text:
-            self._on_signal(Activity(kind, _shortened(self.redact(text), MAX_ACTIVITY_CHARS)))
+            self._tell(kind, text)
 
     def said(self, text: str) -> None:
         self.messages.append(_shortened(self.redact(text), MAX_MESSAGE_CHARS))
@@ -116,12 +117,15 @@ class Progress:
             self._on_signal(Spent(usage))
 
     def warn(self, text: str) -> None:
-        self._on_signal(Activity("warning", _shortened(self.redact(text), MAX_ACTIVITY_CHARS)))
+        self._tell("warning", text)
 
     def retrying(self, trouble: Fault) -> None:
         """Codex reconnects, at times without end, so this is no sign of life."""
         self.trouble = trouble
         self.warn(trouble.message)
+
+    def _tell(self, kind: ActivityKind, text: str) -> None:
+        self._on_signal(Activity(kind, _shortened(self.redact(text), MAX_ACTIVITY_CHARS)))
 
 
 class Session(Protocol):
