@@ -19,7 +19,7 @@ from codex_worker.gates.ecosystems import ECOSYSTEMS
 from codex_worker.gates.installer import Installer
 from codex_worker.gates.record import Record
 from codex_worker.gates.runner import GateResult
-from codex_worker.gates.sandboxes import Sandboxes, caches, kind
+from codex_worker.gates.sandboxes import Sandboxes, kind
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 
@@ -57,13 +57,15 @@ class Environment:
         manifests = await self._manifests(worktree)
         key, record, failure = digest(supplies, manifests), Record.read(worktree), None
         if not (intact and record.key in (key, key + self._id)):
-            installer = Installer(self._config, self._codex, self._checkout, self._sandboxes, worktree, on_output)
-            result = await installer.run(commit, list(manifests), self._ecosystems)
+            installer = Installer(
+                self._config, self._codex, self._checkout, self._sandboxes, worktree, list(manifests), on_output
+            )
+            result = await installer.run(commit, self._ecosystems)
             if not result.passed:
                 key, failure = "", result
             elif result.output:  # the next run tries that install again; the tasks of this one do not
                 key += self._id
-            record = Record(key=key, provided=installer.provided, trouble=result.output)
+            record = Record(key=key, provided=installer.site.provided, trouble=result.output)
             await run_sync(record.seal, worktree)
         if self._checkout.included or record.included:
             await run_sync(self._include, worktree, record)
@@ -71,7 +73,7 @@ class Environment:
 
     def sandbox(self, worktree: Worktree, access: Access, mode: Mode) -> Sandbox:
         """What a gate or a role gets in a prepared worktree."""
-        own = [caches(worktree) / "builds", *([] if kind(worktree) == "gate" else [worktree.private / "lib"])]
+        own = [] if kind(worktree) == "gate" else [worktree.private / "lib"]
         return self._sandboxes.make(worktree, Record.read(worktree).provided, access, mode, *own)
 
     @cached_property
@@ -87,7 +89,7 @@ class Environment:
         if setup := self._config.setup:
             words = {word.rpartition("/")[2] for word in re.findall(r"[\w./-]+", setup)} - {"", ".", ".."}
             names += [*_OTHER_MANIFESTS, *words, *(("[Mm]akefile", "GNUmakefile") if "make" in words else ())]
-        entries = await worktree.git.fields("ls-files", "-z", "--stage", "--", *at_any_depth(names)) if names else []
+        entries = await worktree.git.fields("ls-files", "-z", "--stage", "--", *at_any_depth(names))
         return {path: info for info, _, path in (entry.partition("\t") for entry in entries)}
 
     def _sweep(self, worktree: Worktree) -> bool:

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path
 
 from anyio.to_thread import run_sync
 
@@ -11,87 +10,103 @@ from codex_worker.codex import Codex, run_sandboxed
 from codex_worker.config import Access, Config
 from codex_worker.gates import variables
 from codex_worker.gates.checkout import Checkout
-from codex_worker.gates.ecosystems.base import Ecosystem, Provided, Site
+from codex_worker.gates.ecosystems.base import Ecosystem, Provided, Site, in_folder
 from codex_worker.gates.excerpt import excerpt
 from codex_worker.gates.record import PRIVATE_FOLDERS, Record
 from codex_worker.gates.runner import SETUP, GateResult
-from codex_worker.gates.sandboxes import Sandboxes, caches
+from codex_worker.gates.sandboxes import Sandboxes, caches, share
 from codex_worker.logs import Capture
 from codex_worker.repo.worktree import Worktree, remove
 
 
-@dataclass
 class Installer:
-    config: Config
-    codex: Codex
-    checkout: Checkout
-    sandboxes: Sandboxes
-    worktree: Worktree
-    on_output: Callable[[bytes], object] | None
-    provided: Provided = field(default_factory=Provided)
-    _log: Capture = field(default_factory=Capture)
-    _advice: dict[str, bool] = field(default_factory=dict)
-    """For each step that failed, what to do about it, and whether it makes the commit red."""
+    def __init__(
+        self,
+        config: Config,
+        codex: Codex,
+        checkout: Checkout,
+        sandboxes: Sandboxes,
+        worktree: Worktree,
+        manifests: list[str],
+        on_output: Callable[[bytes], object] | None,
+    ) -> None:
+        self._config = config
+        self._codex = codex
+        self._checkout = checkout
+        self._sandboxes = sandboxes
+        self._worktree = worktree
+        self._on_output = on_output
+        self._log = Capture()
+        self.site = Site(worktree, manifests, caches(worktree), config.setup, self._execute)
 
-    async def run(self, commit: str, manifests: list[str], ecosystems: Sequence[Ecosystem]) -> GateResult:
+    async def run(self, commit: str, ecosystems: Sequence[Ecosystem]) -> GateResult:
         """Install everything. The result has output when some step failed, even one that the gates may do without."""
-        began, worktree, setup = time.monotonic(), self.worktree, self.config.setup
+        began, site, worktree = time.monotonic(), self.site, self._worktree
         await self._empty(commit)
         included = await run_sync(self._lay_out)
-        site = Site(
-            worktree, manifests, caches(worktree), setup, self._execute, self._advice.__setitem__, self.provided
-        )
         for ecosystem in ecosystems:
             await ecosystem.provide(site)
-        if setup and not await self._execute(setup, network=True):
-            self._advice["The `setup` command failed."] = True
+        if site.setup and not await self._execute(site.setup, network=True):
+            site.failures["The `setup` command failed."] = True
         for name in included:
             worktree.clear(name)
-        if setup:
-            made = [path for path in await worktree.untracked() if PurePosixPath(path).name != "__pycache__"]
-            self.provided.installed[:] = [path for path in made if path not in self.provided.builds]
-            for ecosystem in ecosystems:
-                await run_sync(ecosystem.finish, site)
-        Record(provided=self.provided).write(worktree)
+        for ecosystem in ecosystems:
+            await run_sync(ecosystem.finish, site)
+        if site.setup:
+            made = [path for path in await worktree.untracked() if Path(path).name != "__pycache__"]
+            site.provided.installed[:] = [path for path in made if path not in site.provided.builds]
+        Record(provided=site.provided).write(worktree)
         if log := self._log.text():  # installers rewrite lock files, and leave logs
             await worktree.reset(commit)
-        output = excerpt("\n".join([log, *self._advice])) if self._advice else ""
-        passed = not any(self._advice.values())
+            await run_sync(self._renew, "tmp", *(() if site.setup else ("home",)))
+        for folder in site.provided.shared:
+            share(Path(folder))
+        output = excerpt("\n".join([log, *site.failures])) if site.failures else ""
+        passed = not any(site.failures.values())
         return GateResult(name=SETUP, passed=passed, output=output, seconds=time.monotonic() - began)
 
     async def _empty(self, commit: str) -> None:
-        builds = Record.read(self.worktree).provided.builds
-        more_than_builds = self.worktree.kept.difference(builds)
-        Record(provided=Provided(builds=builds)).write(self.worktree)
+        builds = Record.read(self._worktree).provided.builds
+        more_than_builds = self._worktree.kept.difference(builds)
+        Record(provided=Provided(builds=builds)).write(self._worktree)
         if more_than_builds:
-            await self.worktree.reset(commit)
+            await self._worktree.reset(commit)
 
     def _lay_out(self) -> list[str]:
-        for name in PRIVATE_FOLDERS:
-            remove(self.worktree.private / name)
-            (self.worktree.private / name).mkdir(parents=True)
-        for name, data in self.checkout.home_files.items():
-            (self.worktree.private / "home" / name).write_bytes(data)
-        (caches(self.worktree) / "builds").mkdir(parents=True, exist_ok=True)
-        included = self.checkout.missing_from(self.worktree)
-        self.worktree.keep([*self.worktree.kept, *included])
-        self.checkout.include_in(self.worktree, included)
+        """Make the private folders, and put in the included files, which a set-up may need."""
+        self._renew(*PRIVATE_FOLDERS)
+        share(self.site.caches)
+        included = self._checkout.missing_from(self._worktree)
+        self._worktree.keep([*self._worktree.kept, *included])
+        self._checkout.include_in(self._worktree, included)
         return included
 
-    async def _execute(self, command: str, *, network: bool = False, env: Mapping[str, str] = {}) -> bool:
-        worktree, timeout = self.worktree, self.config.setup_timeout
-        access = Access(
-            env={**variables.downloads(), **env, **variables.requested(self.config.setup_env)}, network=network
+    def _renew(self, *folders: str) -> None:
+        for folder in (self._worktree.private / name for name in folders):
+            remove(folder)
+            folder.mkdir(parents=True)
+        if "home" in folders:
+            for name, data in self._checkout.home_files.items():
+                (self._worktree.private / "home" / name).write_bytes(data)
+
+    async def _execute(
+        self, command: str, folder: Path = Path(), *, network: bool = False, env: Mapping[str, str] = {}
+    ) -> bool:
+        worktree, timeout = self._worktree, self._config.setup_timeout
+        env = {**variables.downloads(), **self.site.setup_env, **variables.requested(self._config.setup_env), **env}
+        provided, own = (
+            self.site.provided.model_copy(update={"shared": []}),
+            (self.site.caches, worktree.private / "lib"),
         )
-        own = caches(worktree), worktree.private / "lib"
-        sandbox = self.sandboxes.make(worktree, self.provided, access, "workspace-write", *own)
+        sandbox = self._sandboxes.make(worktree, provided, Access(env=env, network=network), "workspace-write", *own)
+        command = in_folder(folder, command)
         self._say(f"$ {command}\n".encode(errors="replace"))
-        done = await run_sandboxed(self.codex, sandbox, command, timeout=timeout, on_output=self._say)
+        done = await run_sandboxed(self._codex, sandbox, command, timeout=timeout, on_output=self._say)
         if done.status is None:
             self._say(f"\nStopped after {timeout:g} s, which is the `setup_timeout`.\n".encode())
         return done.status == 0
 
     def _say(self, data: bytes) -> None:
         self._log.write(data)
-        if self.on_output:
-            self.on_output(data)
+        if self._on_output:
+            self._on_output(data)

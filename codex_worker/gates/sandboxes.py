@@ -30,7 +30,7 @@ class Sandboxes:
                 env[name] = os.pathsep.join(entries)
         extra = [(self._checkout.root / Path(path).expanduser()).resolve() for path in access.writable]
         network = access.network if isinstance(access.network, bool) else tuple(access.network) or False
-        return Sandbox(worktree.path, env, (home, tmp, *own, *extra), network, mode)
+        return Sandbox(worktree.path, env, (home, tmp, *own, *map(Path, provided.shared), *extra), network, mode)
 
     def _moved(self, entry: str, worktree: Worktree) -> list[str]:
         """A search path's entry, with the worktree in place of the checkout. Tools kept there stay within reach."""
@@ -48,3 +48,14 @@ def caches(worktree: Worktree) -> Path:
 
 def kind(worktree: Worktree) -> str:
     return worktree.folder.name.partition("-")[0]
+
+
+def share(folder: Path) -> None:
+    """Make a folder that several sandboxes may write in at once.
+
+    Codex guards these names in each writable folder. It makes the ones that are missing and removes them afterwards,
+    which would pull them from under a sandbox that is just starting.
+    """
+    for name in (".agents", ".aws", ".codex", ".git"):
+        if not os.path.lexists(folder / name):
+            (folder / name / "keep").mkdir(parents=True, exist_ok=True)

@@ -4,19 +4,29 @@ from codex_worker.codex import Codex
 from codex_worker.config import Config
 from codex_worker.gates import Environment, GateJob, LocalGates, choose_gates
 from codex_worker.gates.runner import Unwatched
+from codex_worker.repo.git import Git
 from codex_worker.repo.repository import Repository
 from tests.support import Checkout
 
 
-class Project(Checkout):
+class Gated(Checkout):
     """A checkout whose gates can be run. Each call starts afresh, as a new `codex-worker` command does."""
+
+    @property
+    def codex(self):
+        return Codex.find()
+
+    async def repository(self):
+        if (self.root / ".git").exists():
+            return await Repository.open(self.root)
+        return Repository(self.root, self.root, Git(self.root))
 
     async def runner(self, *commands, **settings):
         """Gates are given as commands or as tables; with none, they are detected."""
         tables = [{"run": gate} if isinstance(gate, str) else gate for gate in commands]
         gates = [{"name": f"gate{number}", **gate} for number, gate in enumerate(tables, 1)]
         config = Config.model_validate({"gates": gates or None, **settings})
-        return LocalGates(await Repository.open(self.root), config, Codex.find(), choose_gates(self.root, config))
+        return LocalGates(await self.repository(), config, self.codex, choose_gates(self.root, config))
 
     async def check(self, *commands, commit="HEAD", thorough=False, **settings):
         job = GateJob(commit=self.git("rev-parse", commit), thorough=thorough)
@@ -33,8 +43,8 @@ class Project(Checkout):
         return report.results[-1].output
 
     async def environment(self, **settings):
-        repo = await Repository.open(self.root)
-        return repo, Environment(repo, Config.model_validate(settings), Codex.find())
+        repo = await self.repository()
+        return repo, Environment(repo, Config.model_validate(settings), self.codex)
 
     def propose(self, files):
         """A commit on top of HEAD that leaves the checkout as it is, as a worker's does."""
@@ -48,5 +58,5 @@ class Project(Checkout):
 
 
 @pytest.fixture
-def project(tmp_path, home):
-    return Project(tmp_path / "my リポ")
+def gated(tmp_path, home):
+    return Gated(tmp_path / "my リポ")

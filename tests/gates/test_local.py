@@ -22,71 +22,71 @@ class Notes(Unwatched):
         self.events.append(f"{result.name} {'passed' if result.passed else 'failed'}")
 
 
-async def test_a_run_stops_at_the_first_failure_unless_thorough(project):
-    project.commit({"a.txt": "a"})
+async def test_a_run_stops_at_the_first_failure_unless_thorough(gated):
+    gated.commit({"a.txt": "a"})
     gates = "test -e a.txt", "echo broke-$((6*7)); exit 3", "true"
-    quick, thorough = await project.check(*gates), await project.check(*gates, thorough=True)
+    quick, thorough = await gated.check(*gates), await gated.check(*gates, thorough=True)
     assert [result.passed for result in quick.results] == [True, False]
     assert [result.passed for result in thorough.results] == [True, False, True]
     assert quick.failing == {"gate2"}
     assert "broke-42" in quick.results[1].output and "status 3" in quick.results[1].output
 
 
-async def test_gates_see_the_commit_and_not_the_checkout(project):
-    project.commit({"a.txt": "committed"})
-    project.write({"a.txt": "typing", "new.txt": ""})
-    await project.passes("grep committed a.txt && ! test -e new.txt")
+async def test_gates_see_the_commit_and_not_the_checkout(gated):
+    gated.commit({"a.txt": "committed"})
+    gated.write({"a.txt": "typing", "new.txt": ""})
+    await gated.passes("grep committed a.txt && ! test -e new.txt")
 
 
-async def test_a_gate_that_changes_a_tracked_file_fails_and_helps_no_later_gate(project):
-    project.commit({"a.txt": "bad"})
-    report = await project.check("echo good > a.txt", "grep good a.txt", thorough=True)
+async def test_a_gate_that_changes_a_tracked_file_fails_and_helps_no_later_gate(gated):
+    gated.commit({"a.txt": "bad"})
+    report = await gated.check("echo good > a.txt", "grep good a.txt", thorough=True)
     assert report.failing == {"gate1", "gate2"}
     assert "changed: a.txt" in report.results[0].output
 
 
-async def test_a_gate_that_overruns_is_stopped(project):
-    project.commit()
-    assert "`timeout`" in await project.fails({"run": "sleep 100", "timeout": 0.5})
+async def test_a_gate_that_overruns_is_stopped(gated):
+    gated.commit()
+    assert "`timeout`" in await gated.fails({"run": "sleep 100", "timeout": 0.5})
 
 
-async def test_the_watcher_follows_the_setup_and_each_gate(project):
-    job, notes = GateJob(commit=project.commit()), Notes()
-    await (await project.runner("echo two", "false", setup="echo one")).run(job, notes)
+async def test_the_watcher_follows_the_setup_and_each_gate(gated):
+    job, notes = GateJob(commit=gated.commit()), Notes()
+    await (await gated.runner("echo two", "false", setup="echo one")).run(job, notes)
     assert notes.events == [
         *("setup started", "setup passed", "gate1 started", "gate1 passed", "gate2 started", "gate2 failed")
     ]
     assert notes.printed.endswith(b"one\ntwo\n")
 
 
-async def test_cancelling_ends_the_gate_and_frees_its_worktree(project):
-    job, notes = GateJob(commit=project.commit()), Notes()
-    runner = await project.runner("echo running; sleep 98.765")
+async def test_cancelling_ends_the_gate_and_frees_its_worktree(gated):
+    job, notes = GateJob(commit=gated.commit()), Notes()
+    runner = await gated.runner("echo running; sleep 98.765")
     with anyio.CancelScope() as scope:
         notes.output = lambda _: scope.cancel()
         await runner.run(job, notes)
     with anyio.fail_after(30):
         while any(process.info["cmdline"] == ["sleep", "98.765"] for process in psutil.process_iter(["cmdline"])):
             await anyio.lowlevel.checkpoint()
-    await project.passes('test "${PWD##*/}" = gate-1')
+    await gated.passes('test "${PWD##*/}" = gate-1')
 
 
-async def test_the_fingerprint_follows_all_that_decides_a_result(project, monkeypatch):
-    project.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
+async def test_the_fingerprint_follows_all_that_decides_a_result(gated, monkeypatch):
+    gated.commit({".gitignore": ".env\n", ".worktreeinclude": ".env\n"})
 
     async def fingerprint(run="true", **settings):
-        return (await project.runner({"run": run, "env": ["MODE"]}, **settings)).fingerprint
+        return (await gated.runner({"run": run, "env": ["MODE"]}, **settings)).fingerprint
 
     seen = [await fingerprint(), await fingerprint("false"), await fingerprint(setup="true")]
     monkeypatch.setenv("UNRELATED", "1")
     assert await fingerprint(parallel=9) == seen[0]
-    for change in (lambda: monkeypatch.setenv("MODE", "1"), *(lambda v=v: project.write({".env": v}) for v in "ab")):
+    for change in (lambda: monkeypatch.setenv("MODE", "1"), *(lambda v=v: gated.write({".env": v}) for v in "ab")):
         change()
         seen.append(await fingerprint())
     assert len(set(seen)) == len(seen)
 
 
-async def test_gates_that_share_the_host_run_one_at_a_time_unless_told(project):
-    assert (await project.runner("true")).slots >= 2
-    assert (await project.runner({"run": "true", "network": True})).slots == 1
-    assert (await project.runner({"run": "true", "sandbox": False}, gate_jobs=5)).slots == 5
+async def test_gates_that_share_the_host_run_one_at_a_time_unless_told(gated):
+    assert (await gated.runner("true")).slots >= 2
+    assert (await gated.runner({"run": "true", "network": True})).slots == 1
+    assert (await gated.runner({"run": "true", "sandbox": False}, gate_jobs=5)).slots == 5

@@ -1,11 +1,13 @@
 """The seam between the environment and each language's tools."""
 
+import shlex
+import subprocess
 import tomllib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from codex_worker.errors import SetupError
 from codex_worker.gates.checkout import Checkout
@@ -13,8 +15,10 @@ from codex_worker.repo.worktree import Worktree
 from codex_worker.text import read_text
 from codex_worker.values import Value
 
-CHECKS = ("format", "lint", "types", "test")
-"""The kinds of gate, cheapest first."""
+Check = Literal["format", "lint", "build", "types", "test"]
+"""The kinds of gate, in the order in which they run."""
+
+_ANSWER_SECONDS = 60
 
 
 class Provided(Value):
@@ -27,11 +31,15 @@ class Provided(Value):
     """Untracked paths in the worktree. They are kept, exactly as they are."""
     builds: list[str] = []
     """Untracked folders in the worktree where a compiler keeps its work from run to run."""
+    shared: list[str] = []
+    """Such folders outside the worktree."""
 
 
 class Execute(Protocol):
-    def __call__(self, command: str, *, network: bool = False, env: Mapping[str, str] = ...) -> Awaitable[bool]:
-        """Run a shell command in the worktree's sandbox, and tell whether it succeeded."""
+    def __call__(
+        self, command: str, folder: Path = ..., *, network: bool = False, env: Mapping[str, str] = ...
+    ) -> Awaitable[bool]:
+        """Run a shell command in the sandbox, in a folder of the worktree, and tell whether it succeeded."""
 
 
 @dataclass
@@ -42,19 +50,25 @@ class Site:
     manifests: list[str]
     """The commit's files that bear on dependencies, of all ecosystems."""
     caches: Path
-    """Shared with the other worktrees of this kind. Set-up writes in all of it, and gates only in `builds`."""
+    """Shared with the other worktrees of this kind. Only set-up writes here."""
     setup: str | None
-    """The project's own set-up. It runs afterwards, and then nothing is installed automatically."""
+    """The project's own set-up, which runs afterwards."""
     execute: Execute
-    give_up: Callable[[str, bool], None]
-    """Takes advice on a failed install, and whether that alone makes the commit red."""
-    provided: Provided
+    provided: Provided = field(default_factory=Provided)
+    setup_env: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, bool] = field(default_factory=dict)
+    """For each step that failed, what to do about it, and whether that alone makes the commit red."""
+
+    def install_failed(self, example: str, *, fatal: bool) -> None:
+        self.failures[f'Could not install the dependencies. If they are right, set `setup = "{example}"`.'] = fatal
+
+    def folders(self, name: str) -> list[Path]:
+        return folders_with(name, self.manifests)
 
 
 class Ecosystem:
     """One language's tools, as the user's checkout has them."""
 
-    name: ClassVar[str]
     manifests: ClassVar[tuple[str, ...]]
     """Globs for the names of the files that decide its dependencies."""
 
@@ -65,27 +79,46 @@ class Ecosystem:
     @cached_property
     def declared(self) -> list[str]:
         """Its manifests in the user's checkout."""
-        return self.own(self.checkout.tracked(self.manifests))
+        return self.checkout.tracked(self.manifests)
 
     def own(self, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if any(map(PurePosixPath(path).match, self.manifests))]
 
-    def detect(self, folder: Path) -> dict[str, str]:
-        """The command for each of the `CHECKS` that the project in `folder` declares and can run."""
-        return {}
+    def detect(self, folder: Path) -> dict[Check, str]:
+        """The checks that the project in a folder of the checkout declares and can run."""
+        raise NotImplementedError
 
     def stamp(self) -> object:
         """Plain data that changes when the user installs something that worktrees borrow."""
         return None
 
     async def provide(self, site: Site) -> None:
-        """Give the worktree its dependencies. Install no package in a way that runs its code with the network open."""
+        """Give the worktree its dependencies. No package's own code may run while the network is open."""
+        raise NotImplementedError
 
     def finish(self, site: Site) -> None:
-        """Take account of what the project's own set-up has installed."""
+        """Take account of what has been installed, by `provide` or by the project's own set-up."""
 
     def tidy(self, worktree: Worktree, provided: Provided) -> None:
         """Remove from its `builds` whatever the compiler would not notice to be stale."""
+
+
+def folders_with(name: str, paths: Iterable[str]) -> list[Path]:
+    """The folders that hold a file of this name, the shallowest first."""
+    return sorted((path.parent for path in map(Path, paths) if path.name == name), key=lambda path: len(path.parts))
+
+
+def in_folder(folder: Path, command: str) -> str:
+    return f"cd {shlex.quote(f'./{folder}')} && {command}" if folder.parts else command
+
+
+def ask(*argv: str | Path, cwd: Path) -> str:
+    """What one of the user's own tools prints, or nothing if it cannot say. This blocks."""
+    try:
+        done = subprocess.run(argv, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, timeout=_ANSWER_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return "" if done.returncode else done.stdout.decode(errors="surrogateescape").strip()
 
 
 def text_of(path: Path) -> str:
@@ -107,6 +140,10 @@ def table(value: object, *keys: str) -> dict[str, Any]:
     """The table at `keys` in a manifest, or an empty one where it holds anything else."""
     found = value if isinstance(value, dict) else {}
     return table(found.get(keys[0]), *keys[1:]) if keys else found
+
+
+def strings(value: object) -> list[str]:
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
 
 
 def modified_at(*paths: Path) -> int:

@@ -1,0 +1,68 @@
+"""Go: the user's module cache, read-only, for as long as it has every module; and a warm build cache."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, text_of
+
+
+class Go(Ecosystem):
+    manifests = ("go.mod", "go.sum", "go.work")
+
+    def detect(self, folder: Path) -> dict[Check, str]:
+        modules = [module for module in folders_with("go.mod", self.declared) if module.is_relative_to(folder)]
+        if modules and (self.root / folder / "go.work").exists():
+            packages = "$(go list -m -f '{{.Path}}/...')"
+        elif folder in modules:
+            packages = "./..."
+        else:
+            return {}
+        return {"lint": f"go vet {packages}", "test": f"go test {packages}"}
+
+    def stamp(self) -> object:
+        return self._settings if self.declared else None
+
+    async def provide(self, site: Site) -> None:
+        modules = [folder for folder in site.folders("go.mod") if "testdata" not in folder.parts]
+        if not (modules and (settings := await run_sync(lambda: self._settings))):
+            return
+        env, builds = site.provided.env, str(site.caches / "go-build")
+        site.provided.shared.append(builds)
+        # Go would replay a test's pass even when a program that the test builds and runs has changed.
+        env |= {"GOCACHE": builds, "GOFLAGS": f"{settings['GOFLAGS']} -count=1".strip()}
+        for config in (".config", "Library/Application Support"):  # its counters would look like tampering
+            telemetry = site.worktree.private / "home" / config / "go" / "telemetry"
+            telemetry.mkdir(parents=True)
+            (telemetry / "mode").write_text("off")
+
+        needy = [
+            folder for folder in modules if re.search(r"(?m)^require", text_of(site.worktree.path / folder / "go.mod"))
+        ]
+        env["GOMODCACHE"] = settings["GOMODCACHE"]
+        if not site.setup and await _download(site, needy, network=False, GOPROXY="off"):
+            return
+        env["GOMODCACHE"] = str(site.caches / "go-modules")
+        users_own = Path(settings["GOMODCACHE"], "cache", "download").as_uri()
+        proxy = settings["GOPROXY"] if "@" not in settings["GOPROXY"] else "direct"
+        site.setup_env |= {name: settings[name] for name in ("GOPRIVATE", "GONOSUMDB", "GOSUMDB")}
+        site.setup_env["GOPROXY"] = f"{users_own},{proxy}"
+        if not await _download(site, needy, network=True) and not site.setup:
+            env["GOMODCACHE"] = settings["GOMODCACHE"]
+            site.install_failed("go mod download", fatal=False)
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        names = ("GOMODCACHE", "GOFLAGS", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "GOPROXY")
+        values = ask("go", "env", *names, cwd=Path(os.sep)).split("\n")
+        return dict(zip(names, values, strict=True)) if len(values) == len(names) else {}
+
+
+async def _download(site: Site, modules: list[Path], *, network: bool, **env: str) -> bool:
+    for folder in modules:
+        if not await site.execute("go mod download", folder, network=network, env=env):
+            return False
+    return True

@@ -1,0 +1,163 @@
+"""Node: a copy of the user's `node_modules`, brought up to date when the commit needs something else."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+from anyio.to_thread import run_sync
+
+from codex_worker.gates.ecosystems import node_modules
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, folders_with, modified_at, parsed, table, text_of
+
+_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm", "npm-shrinkwrap.json": "npm"}
+_INSTALL = {
+    "npm": "npm install --ignore-scripts --no-save --no-audit --no-fund --git=git",
+    "pnpm": "pnpm install --ignore-scripts --ignore-pnpmfile --no-frozen-lockfile",
+    "yarn": "YARN_IGNORE_PATH=1 yarn install --ignore-scripts --pure-lockfile --non-interactive",
+}
+_WRITTEN_BY_INSTALL = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_SCRIPTS: dict[Check, tuple[str, ...]] = {
+    "format": ("format:check", "check:format", "prettier:check"),
+    "lint": ("lint",),
+    "types": ("typecheck", "type-check", "check-types", "check:types"),
+    "test": ("test",),
+}
+_PACKAGE_NAME = re.compile(r"(?:@\w[\w.-]*/)?\w[\w.-]*")
+_INSTALLS = re.compile(r"\b(?:p?npm|yarn|bun) +(?:ci|i|install)\b|^yarn$")
+
+
+class Node(Ecosystem):
+    manifests = ("package.json", "pnpm-workspace.yaml", ".npmrc", *_LOCKS)
+
+    def detect(self, folder: Path) -> dict[Check, str]:
+        project = self.root / folder
+        manager = _manager(project) if shutil.which(_manager(project)) else "npm"
+        members = [self.root / member for member in _packages(self.root, folder, self.declared)[1:]]
+        everywhere = "pnpm -r --if-present run {}" if manager == "pnpm" else "npm run {} --workspaces --if-present"
+        checks: dict[Check, str] = {}
+        for check, names in _SCRIPTS.items():
+            if script := next((name for name in names if _runs(name, project, project)), None):
+                checks[check] = f"{manager} run {script}"
+            elif script := next((name for name in names for member in members if _runs(name, member, project)), None):
+                checks[check] = everywhere.format(script)
+        if checks and any(map(self._is_built, members)):  # the others import what its build writes
+            checks["build"] = f"{manager} run build" if _runs("build", project, project) else everywhere.format("build")
+        return checks
+
+    def stamp(self) -> object:
+        return [_installed_at(self.root / folder) for folder in folders_with("package.json", self.declared)]
+
+    async def provide(self, site: Site) -> None:
+        if not (folders := site.folders("package.json")):
+            return
+        site.provided.env["pnpm_config_verify_deps_before_run"] = "false"
+        site.setup_env |= {"YARN_CACHE_FOLDER": str(site.caches / "yarn"), "npm_config_cache": str(site.caches / "npm")}
+        site.setup_env |= {"CI": "true", "npm_config_update_notifier": "false"}
+        if any(_manager(site.worktree.path / folder) == "pnpm" for folder in folders):
+            pnpm = {"store_dir": str(site.caches / "pnpm"), "package_import_method": "clone-or-copy"}
+            site.setup_env |= {f"{tool}_config_{key}": pnpm[key] for key in pnpm for tool in ("npm", "pnpm")}
+        if site.setup and _INSTALLS.search(site.setup):
+            return
+        await self._borrow(site, folders)
+        served: set[Path] = set()
+        for folder in folders if not site.setup else ():
+            topmost = len(folder.parts) <= 1 and (folder == Path() or Path() not in folders)
+            if folder not in served and (topmost or _installed_at(self.root / folder)):
+                packages = _packages(site.worktree.path, folder, site.manifests)
+                served.update(packages)
+                await self._update(site, folder, packages)
+
+    def finish(self, site: Site) -> None:
+        tree, folders = site.worktree.path, site.folders("package.json")
+        homes = {str(_package(tree / folder).get("name")): tree / folder for folder in reversed(folders)}
+        for folder in folders:
+            if (tree / folder / "node_modules").is_dir():
+                site.provided.installed.append(str(folder / "node_modules"))
+            for name, wanted in _dependencies(tree / folder).items():
+                scheme, _, place = str(wanted).partition(":")
+                home = {"file": Path(os.path.normpath(tree / folder / place)), "workspace": homes.get(name)}.get(scheme)
+                if home and _PACKAGE_NAME.fullmatch(name) and home.is_relative_to(tree) and home.is_dir():
+                    for holder in (folder, *folder.parents):
+                        node_modules.link(tree / holder / "node_modules" / name, home)
+
+    async def _borrow(self, site: Site, folders: list[Path]) -> None:
+        for name in (folder / "node_modules" for folder in folders):
+            if (self.root / name).is_dir() and not await run_sync(self.checkout.tracks, self.root / name):
+                target = await run_sync(site.worktree.clear, str(name))
+                await node_modules.copy(self.root / name, target)
+                await run_sync(node_modules.repoint, target, self.root, site.worktree.path)
+
+    async def _update(self, site: Site, folder: Path, packages: list[Path]) -> None:
+        """Install what the copy lacks. When it was all that the user has too, the gates may do without."""
+        tree, installed_at = site.worktree.path, _installed_at(self.root / folder)
+        same = await run_sync(lambda: _needs(tree, packages) == _needs(self.root, packages))
+        declared_at = modified_at(*(self.root / place / name for place in packages for name in self.manifests))
+        if (same and installed_at >= declared_at) or not any(_dependencies(tree / place) for place in packages):
+            return
+        manager, modules = _manager(tree / folder), tree / folder / "node_modules"
+        before = await run_sync(node_modules.versions, modules)
+        patience = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "200"}
+        if not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
+            site.install_failed(f"{manager} install", fatal=bool(installed_at) and not same)
+            for place in packages:
+                if not await run_sync(self.checkout.tracks, self.root / place / "node_modules"):
+                    await run_sync(site.worktree.clear, str(place / "node_modules"))
+            await self._borrow(site, packages)
+        elif new := sorted(name for name, _ in await run_sync(node_modules.versions, modules) - before):
+            rebuild = "pnpm rebuild -r --pending" if manager == "pnpm" else f"npm rebuild -- {shlex.join(new)}"
+            await site.execute(f"{rebuild}; npm run --if-present postinstall", folder)
+
+    def _is_built(self, package: Path) -> bool:
+        manifest = _package(package)
+        entries = re.findall(r'"(?:\./)?([\w-]+)/', json.dumps([manifest.get(key) for key in ("main", "exports")]))
+        return "build" in table(manifest, "scripts") and not all(self.checkout.tracks(package / top) for top in entries)
+
+
+def _package(folder: Path) -> dict[str, Any]:
+    return parsed(folder / "package.json", json.loads)
+
+
+def _dependencies(folder: Path) -> dict[str, Any]:
+    package = _package(folder)
+    return {name: wanted for key in _DEPENDENCIES for name, wanted in table(package, key).items()}
+
+
+def _packages(tree: Path, folder: Path, manifests: list[str]) -> list[Path]:
+    """`folder`, and then the members of its workspace."""
+    if "workspaces" not in _package(tree / folder) and not (tree / folder / "pnpm-workspace.yaml").exists():
+        return [folder]
+    below = (member for member in folders_with("package.json", manifests) if folder in member.parents)
+    return [folder, *(member for member in below if not any((tree / member / lock).exists() for lock in _LOCKS))]
+
+
+def _needs(tree: Path, packages: list[Path]) -> object:
+    locks = [text_of(tree / packages[0] / name) for name in (*_LOCKS, "pnpm-workspace.yaml")]
+    keys = (*_DEPENDENCIES, "name", "overrides", "resolutions", "pnpm", "workspaces")
+    return locks, [[package.get(key) for key in keys] for package in (_package(tree / folder) for folder in packages)]
+
+
+def _manager(folder: Path) -> str:
+    named = str(_package(folder).get("packageManager")).partition("@")[0]
+    locked = (manager for lock, manager in _LOCKS.items() if (folder / lock).exists())
+    return named if named in _INSTALL else next(locked, "pnpm" if (folder / "pnpm-workspace.yaml").exists() else "npm")
+
+
+def _installed_at(folder: Path) -> int:
+    modules = folder / "node_modules"
+    return modified_at(*(modules / name for name in _WRITTEN_BY_INSTALL)) or modified_at(modules)
+
+
+def _runs(script: str, package: Path, project: Path) -> bool:
+    """Whether a package has this script, and the program that it starts with. A missing test runner is no excuse."""
+    command = str(table(_package(package), "scripts").get(script, ""))
+    program = next((word for word in command.split() if "=" not in word), None)
+    if not program or "no test specified" in command:
+        return False
+    declared = " ".join(_dependencies(package) | _dependencies(project)).replace("typescript", "tsc")
+    installed = any((folder / "node_modules" / ".bin" / program).exists() for folder in (package, project))
+    return script == "test" or installed or "/" in program or program in declared or bool(shutil.which(program))

@@ -1,0 +1,70 @@
+"""Rust: the user's registry, read-only, for as long as it has every crate; and a target folder to each worktree."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, Provided, Site, text_of
+from codex_worker.repo.worktree import Worktree, remove
+
+# Cargo checks these against the sources. The rest, such as the binary of a target that is gone, it never looks at.
+_CHECKED_BY_CARGO = {".fingerprint", "build", "deps", "incremental"}
+_A_DEPENDENCY = re.compile(r"(?m)^\[.*dependencies(?:\..+\]|\]\s*(?:#.*\s*)*^[^\[#\s])")
+
+
+class Rust(Ecosystem):
+    manifests = ("Cargo.toml", "Cargo.lock", "rust-toolchain", "rust-toolchain.toml")
+
+    def detect(self, folder: Path) -> dict[Check, str]:
+        project = self.root / folder
+        if not (manifest := text_of(project / "Cargo.toml")):
+            return {}
+        checks: dict[Check, str] = {"test": "cargo test --workspace"}
+        if shutil.which("cargo-clippy") and ("lints.clippy" in manifest or any(project.glob("*clippy.toml"))):
+            checks["lint"] = "cargo clippy --workspace --all-targets"
+        return checks
+
+    async def provide(self, site: Site) -> None:
+        crates, tree = site.folders("Cargo.toml"), site.worktree.path
+        roots = [crate for crate in crates if not set(crate.parents).intersection(crates)]
+        if not roots:
+            return
+        site.provided.builds.extend(str(root / "target") for root in roots)
+        env = site.provided.env
+        # The user's config may name one target folder for all, in which another worktree's build would be used.
+        env["CARGO_TARGET_DIR"] = str(tree / roots[0] / "target") if len(roots) == 1 else "target"
+        env["CARGO_NET_OFFLINE"] = "true"
+        site.setup_env |= {"CARGO_NET_OFFLINE": "false", "CARGO_NET_RETRY": "1"}
+        if not any(_A_DEPENDENCY.search(text_of(tree / crate / "Cargo.toml")) for crate in crates):
+            roots = []
+        if not site.setup and await _fetch(site, roots, network=False):
+            return
+        home, users_own = site.caches / "cargo", Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
+        home.mkdir(exist_ok=True)
+        if (users_own / "config.toml").exists() and not os.path.lexists(home / "config.toml"):
+            (home / "config.toml").symlink_to(users_own / "config.toml")
+        env["CARGO_HOME"] = str(home)
+        if not await _fetch(site, roots, network=True) and not site.setup:
+            del env["CARGO_HOME"]
+            site.install_failed("cargo fetch", fatal=False)
+
+    def tidy(self, worktree: Worktree, provided: Provided) -> None:
+        for target in (worktree.path / name for name in provided.builds):
+            if target.is_dir() and target.resolve() == target:
+                _keep_only_checked(target, depth=2)
+
+
+def _keep_only_checked(folder: Path, depth: int) -> None:
+    for entry in folder.iterdir():
+        if entry.is_symlink() or not entry.is_dir() or not (depth or entry.name in _CHECKED_BY_CARGO):
+            remove(entry)
+        elif entry.name not in _CHECKED_BY_CARGO:
+            _keep_only_checked(entry, depth - 1)
+
+
+async def _fetch(site: Site, roots: list[Path], *, network: bool) -> bool:
+    for folder in roots:
+        if not await site.execute("cargo fetch" if network else "cargo fetch --offline", folder, network=network):
+            return False
+    return True

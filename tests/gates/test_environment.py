@@ -1,0 +1,162 @@
+import os
+
+import pytest
+
+from codex_worker.codex import run_sandboxed
+from codex_worker.config import Role
+from codex_worker.errors import SetupError
+from codex_worker.gates.checkout import MAX_INCLUDED_FILES
+from codex_worker.repo.pool import WorktreePool
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_only_listed_and_requested_variables_get_through(gated, monkeypatch):
+    gated.commit()
+    for name in ("DB_PASSWORD", "OPENAI_API_KEY", "CODEX_THREAD_ID", "GIT_DIR_X", "ASKED"):
+        monkeypatch.setenv(name, "hunter2")
+    monkeypatch.setenv("PIP_INDEX_URL", "https://me:hunter2@index.invalid/simple")
+    await gated.passes(
+        "! env | grep hunter2",
+        {"run": 'test "$(env | grep hunter2)" = ASKED=hunter2', "env": ["ASKED", "UNSET"]},
+        {"run": 'test "$MODE" = "a b"', "env": {"MODE": "a b"}},
+        setup="! env | grep hunter2",
+    )
+
+
+async def test_home_is_private_and_knows_the_users_name_but_not_their_tokens(gated, home):
+    gated.commit()
+    gated.git("config", "--global", "http.extraHeader", "Authorization: hunter2")
+    gated.git("config", "--global", "user.name", 'Zoë "Z" O\\Neil')
+    check = "git config --global --list | tee ~/list; ! grep hunter2 ~/list && grep -F 'Zoë \"Z\" O\\Neil' ~/list"
+    await gated.passes(check)
+    assert not (home / "list").exists()
+
+
+async def test_a_gate_writes_outside_its_worktree_only_where_it_asked(gated, home):
+    gated.commit()
+    (home / "data").mkdir()
+    write = f"touch '{home}/data/made'"
+    await gated.fails(write)
+    await gated.passes({"run": write, "writable": ["~/data"]})
+    await gated.passes({"run": f"touch '{home}/made'", "sandbox": False})
+
+
+async def test_a_version_managers_shim_finds_its_tools_under_the_private_home(gated, home, monkeypatch):
+    gated.commit()
+    shim, tool = home / ".asdf/shims/tool", home / ".asdf/installs/1.2/tool"
+    for path, body in (
+        (shim, 'exec "${ASDF_DATA_DIR:-$HOME/.asdf}/installs/$(cut -d" " -f2 "$HOME/.tool-versions")/tool"'),
+        (tool, "true"),
+    ):
+        path.parent.mkdir(parents=True)
+        path.write_text(f"#!/bin/sh\n{body}\n")
+        path.chmod(0o755)
+    (home / ".tool-versions").write_text("tool 1.2\n")
+    monkeypatch.setenv("PATH", f"{shim.parent}:{os.environ['PATH']}")
+    await gated.passes("tool")
+
+
+async def test_a_folder_of_the_checkout_on_path_stands_for_the_worktrees(gated, monkeypatch):
+    gated.write({".gitignore": "tools\n", "bin/mine": "#!/bin/sh\n", "tools/fetched": "#!/bin/sh\n"})
+    for name in ("bin/mine", "tools/fetched"):
+        (gated.root / name).chmod(0o755)
+    gated.commit()
+    monkeypatch.setenv("PATH", f"{gated.root}/bin:{gated.root}/tools:{os.environ['PATH']}")
+    await gated.passes("mine && fetched")
+    await gated.fails("mine", commit=gated.propose({"bin/mine": None}))
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        *("touch ~/left", 'touch "$TMPDIR/left"', "touch ignored", "touch deps/left", "mkdir deps/sub/left"),
+        "cp -p deps/sub/lib /dev/shm/t; echo bad. > deps/sub/lib; touch -r /dev/shm/t deps/sub/lib",
+        *("rm deps/sub/lib", "rm -r deps/sub && ln -s ~ deps/sub", "echo x >> ~/from-setup", "echo x > .env"),
+    ],
+)
+async def test_nothing_that_a_gate_leaves_reaches_the_next_run(gated, leave):
+    gated.commit({".gitignore": "ignored\ndeps\n.env\n", ".worktreeinclude": ".env\n"})
+    gated.write({".env": "mine\n"})
+    setup = "mkdir -p deps/sub && echo good > deps/sub/lib && echo one > ~/from-setup"
+    await gated.passes(leave, setup=setup)
+    await gated.passes(
+        'test "$(cat deps/sub/lib ~/from-setup .env | xargs)" = "good one mine"'
+        ' && test "$(find deps | xargs)" = "deps deps/sub deps/sub/lib"'
+        ' && ! test -e ~/left -o -e "$TMPDIR/left" -o -e ignored',
+        setup=setup,
+    )
+
+
+async def test_setup_runs_again_only_when_its_files_change(gated):
+    gated.commit({"deps.lock": "1", "get.sh": "od -An -N8 -tx8 /dev/urandom > token", "a.txt": ""})
+
+    async def token(files):
+        gated.commit(files)
+        return await gated.fails("cat token; touch token.log; false", setup="sh get.sh")
+
+    first = await token({})
+    assert await token({"a.txt": "edited"}) == first
+    second = await token({"deps.lock": "2"})
+    assert len({first, second, await token({"get.sh": gated.read("get.sh") + " # edited"})}) == 3
+
+
+async def test_a_failed_setup_is_the_result_and_is_tried_again(gated, home):
+    gated.commit()
+    setup = f"echo no-$((6*7)); test -e '{home}/mended'"
+    report = await gated.check("true", setup=setup, thorough=True)
+    assert [result.name for result in report.results] == ["setup"] and "no-42" in report.results[0].output
+    (home / "mended").touch()
+    await gated.passes("true", setup=setup)
+
+
+async def test_what_setup_does_to_tracked_files_is_undone(gated):
+    gated.commit({"a.txt": "bad"})
+    await gated.fails("grep good a.txt", setup="echo good > a.txt")
+
+
+async def test_included_files_and_dependencies_stay_out_of_a_workers_commit_and_its_edits_out_of_gates(gated):
+    commit = gated.commit({".worktreeinclude": "\ufeff*.env\r\nkeys/ \r\n"})
+    gated.write({"a.env": "secret", "keys/my key": "secret", "node_modules/x/b.env": "", "other": ""})
+    setup = "cat a.env > copy && echo good > dep"
+    repo, environment = await gated.environment(setup=setup)
+    with WorktreePool(repo, "worker").lease() as worktree:
+        assert await environment.prepare(worktree, commit) is None
+        work = "grep secret 'keys/my key' && ! test -e other -o -e node_modules && echo bad | tee dep a.env"
+        sandbox = environment.sandbox(worktree, Role(), "workspace-write")
+        assert (await run_sandboxed(gated.codex, sandbox, work, timeout=60)).status == 0
+        assert (await worktree.snapshot()).tree == await repo.tree_of(commit)
+    await gated.passes("grep good dep && grep secret a.env", setup=setup)
+
+
+async def test_a_commits_own_file_wins_over_an_included_one(gated):
+    gated.commit({".worktreeinclude": ".env\n"})
+    tracking = gated.propose({".env": "committed"})
+    gated.write({".env": "mine"})
+    for commit, word in (("HEAD", "mine"), (tracking, "committed"), ("HEAD", "mine")):
+        await gated.passes(f"grep {word} .env", commit=commit)
+
+
+async def test_cleaning_up_follows_no_link_out_of_the_worktree(gated, home):
+    gated.commit({"app/a.txt": "", ".worktreeinclude": "app/.env\n"})
+    gated.write({"app/.env": ""})
+    (home / "mine/deps").mkdir(parents=True)
+    for name in ("deps/precious", ".env"):
+        (home / "mine" / name).write_text("kept")
+    await gated.fails(f"rm -r app && ln -s '{home}/mine' app", setup="mkdir app/deps")
+    await gated.passes("true", setup="mkdir app/deps")
+    assert (home / "mine/deps/precious").read_text() == (home / "mine/.env").read_text() == "kept"
+
+
+async def test_too_many_included_files_are_refused(gated):
+    gated.commit({".worktreeinclude": "data/\n"})
+    gated.write({f"data/{number}": "" for number in range(MAX_INCLUDED_FILES + 1)})
+    with pytest.raises(SetupError, match="Narrow its patterns"):
+        await gated.check("true")
+
+
+async def test_a_bare_mirror_is_enough(gated, tmp_path):
+    gated.commit({"pyproject.toml": '[project]\nname = "shop"\n', "src/shop.py": ""})
+    gated.git("clone", "-q", "--mirror", ".", str(tmp_path / "mirror"))
+    gated.root = tmp_path / "mirror"
+    await gated.passes("python3 -c 'import shop' && test -e dep", setup="touch dep")
