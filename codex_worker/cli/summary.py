@@ -12,7 +12,7 @@ def print_summary(result: RunResult) -> None:
     if not result.tasks:
         say("No open tasks. `codex-worker plan` shows how the plan was read.")
         return
-    lines = ["", *list_tasks(result.tasks, lambda record: next_command(record, None)), ""]
+    lines = ["", *list_tasks(result.tasks, lambda record: next_command(record, result.options)), ""]
     lines.append(f"{tally(record.state for record in result.tasks)}. This run used {cost(result.usage)}.")
     if any(record.state == "failed" for record in result.tasks):
         lines.append("To see what went wrong: codex-worker logs ID")

@@ -7,14 +7,14 @@ from rich.text import Text
 
 from codex_worker.cli.views.lines import LABELS, subject
 from codex_worker.cli.views.model import RunView, TaskView
-from codex_worker.cli.views.words import cause, duration, names, tally, tokens
+from codex_worker.cli.views.words import cause, duration, gist, names, tally, tokens
 from codex_worker.text import one_line
 from codex_worker.values import State
 
 # In the order in which tasks get a row when there are too few.
 STYLES: dict[State, str] = {
     "working": "cyan",
-    "checking": "blue",
+    "checking": "bright_blue",
     "review": "magenta",
     "failed": "red",
     "blocked": "yellow",
@@ -42,7 +42,8 @@ def draw(run: RunView, now: float, width: int, height: int) -> list[Text]:
 
 def _progress(run: RunView, now: float, width: int) -> Text:
     counts, total = Counter(task.now.state for task in run.tasks.values()), len(run.tasks)
-    figures = f"{duration(now - run.started.time)}  {tokens(run.usage.total)} tokens"
+    budget = f" of {tokens(run.started.token_budget)}" if run.started.token_budget else ""
+    figures = f"{duration(now - run.started.time)}  {tokens(run.usage.total)}{budget} tokens"
     line = _cell(run.started.branch, min(cell_len(run.started.branch), 24), "bold") + "  "
     tail = Text.assemble((f"  {counts['done']}/{total} done  ", "bold"), figures)
     length, drawn, covered = max(0, width - line.cell_len - tail.cell_len), 0, 0
@@ -69,11 +70,10 @@ class _Table:
         """The tasks that matter most, in plan order. Where a row cannot have its note below it, the note moves in."""
         tasks = list(self._run.tasks.values())
         ranked = [task for state in STYLES for task in tasks if task.now.state == state]
-        notes = {task.id: note for task in ranked[:room] if (note := self._note(task))}
         roomy = 2 * sum(task.now.state in ("working", "checking") for task in tasks) < room
         chosen: dict[str, list[Text]] = {}
         for task in ranked:
-            note = notes.get(task.id)
+            note = self._note(task, self._title_width + (sum(_FIGURES.values()) if roomy else 0))
             room -= 2 if note and roomy else 1
             if room < (0 if task is ranked[-1] else 1):
                 break
@@ -105,11 +105,11 @@ class _Table:
             *((text.rjust(width), style) for (text, style), width in zip(figures, _FIGURES.values(), strict=True)),
         )
 
-    def _note(self, task: TaskView) -> Text | None:
+    def _note(self, task: TaskView, width: int) -> Text | None:
         """What the task is doing this second, or why it is doing nothing."""
         span = task.now
         if span.state == "working":
-            return Text(_activity(task), "dim")
+            return Text(_activity(task, width), "dim")
         if span.state == "checking":
             return Text(self._check(task), "dim")
         why = cause(span.reason, span.detail)
@@ -124,13 +124,13 @@ class _Table:
         return "in the merge queue" if task.id in self._run.queue.line else "being screened or reviewed"
 
 
-def _activity(task: TaskView) -> str:
+def _activity(task: TaskView, width: int) -> str:
     if not task.turn:
         return "getting its worktree ready"
     step = task.turn.last
     if not step or step.kind == "output":
         return "thinking"
-    return f"{LABELS[step.kind]} {one_line(step.text)}"
+    return f"{LABELS[step.kind]} {gist(step.text, max(9, width - len(LABELS[step.kind]) - 1))}"
 
 
 def _queue_and_gates(run: RunView, now: float) -> list[Text]:

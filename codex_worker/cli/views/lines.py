@@ -3,7 +3,7 @@
 import json
 
 from codex_worker import events
-from codex_worker.cli.views.words import clock, counted, exact_duration, names, standing, tokens
+from codex_worker.cli.views.words import clock, counted, exact_duration, gist, names, standing, tokens
 from codex_worker.events import ActivityKind, Event
 from codex_worker.text import one_line
 
@@ -16,6 +16,7 @@ LABELS: dict[ActivityKind, str] = {
     "thinking": "thinks:",
     "warning": "warning:",
 }
+VERDICTS = {"land": "approved", "send_back": "sent back", "hold": "held"}
 
 
 def as_json(event: Event) -> str:
@@ -51,9 +52,11 @@ def describe(event: Event) -> str | None:
         case events.TurnStarted():
             return f"working: attempt {event.attempt} of {event.max_attempts}"
         case events.WorkerActed() if event.kind not in ("output", "thinking"):
-            return f"{LABELS[event.kind]} {one_line(event.text, 120)}"
+            return f"{LABELS[event.kind]} {gist(event.text, 120)}"
         case events.TurnEnded():
             return f"turn {event.turn} ended: {event.verdict}, {tokens(event.usage.total)} tokens"
+        case events.Reviewed():
+            return f"reviewed: {VERDICTS[event.action]}, {counted(len(event.findings), 'finding')}"
         case events.GateStarted():
             return f"{one_line(event.gate)} runs on {subject(event)}"
         case events.GateEnded():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from codex_worker import events
+from codex_worker.cli.views.words import gist
 from codex_worker.events import Event, GateStarted, TurnEnded, TurnStarted, WorkerActed
 from codex_worker.values import Reason, State, Usage
 
@@ -22,6 +23,10 @@ class Span:
     start: float
     end: float | None = None
 
+    @property
+    def is_setback(self) -> bool:
+        return self.state in ("pending", "failed") and self.reason is not None
+
 
 @dataclass
 class TurnView:
@@ -29,7 +34,7 @@ class TurnView:
     ended: TurnEnded | None = None
     usage: Usage = field(default_factory=Usage)
     steps: deque[WorkerActed] = field(default_factory=lambda: deque(maxlen=MAX_STEPS))
-    """The latest, less what commands printed."""
+    """The latest, each cut to a line, less what commands printed."""
     last: WorkerActed | None = None
     setback: Span | None = None
     """Why the task needed more than this turn, if it did."""
@@ -45,6 +50,7 @@ class TaskView:
     title: str
     spans: list[Span]
     turns: list[TurnView] = field(default_factory=list)
+    reviews: list[events.Reviewed] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
 
     @property
@@ -95,12 +101,15 @@ class RunView:
             case TurnStarted():
                 self._task(event.task).turns.append(TurnView(event))
             case WorkerActed() if turn := self._task(event.task).turn:
-                turn.last = event.model_copy(update={"text": event.text[:MAX_STEP_CHARACTERS]})
+                turn.last = event.model_copy(update={"text": gist(event.text, MAX_STEP_CHARACTERS)})
                 if event.kind != "output":
                     turn.steps.append(turn.last)
             case events.TokensUsed() | TurnEnded() if turn := self._task(event.task).turn:
                 self._spend(event.task, event.usage.since(turn.usage))
                 turn.usage, turn.ended = event.usage, event if isinstance(event, TurnEnded) else None
+            case events.Reviewed():
+                self._task(event.task).reviews.append(event)
+                self._spend(event.task, event.usage)
             case GateStarted():
                 taken = {gate.slot for gate in self.running.values()}
                 self.running[event.job] = GateView(event, next(slot for slot in count() if slot not in taken))
@@ -123,7 +132,7 @@ class RunView:
     def _move(self, task: TaskView, span: Span) -> None:
         task.now.end = span.start
         task.spans.append(span)
-        if task.turns and span.reason and span.state in ("pending", "failed"):
+        if task.turns and span.is_setback:
             task.turns[-1].setback = task.turns[-1].setback or span
 
     def _spend(self, name: str, usage: Usage) -> None:

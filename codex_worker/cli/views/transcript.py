@@ -81,6 +81,8 @@ def _in_full(event: Event) -> str | None:
         case events.WorkerActed() if text := printable(event.text).strip("\n"):
             apart = "\n" in text or event.kind == "output"
             return f"{stamp(event)} {LABELS[event.kind]}" + (f"\n{quoted(text)}" if apart else f" {text}")
+        case events.Reviewed() if said := "\n".join([event.text, *map(str, event.findings)]).strip():
+            return f"{as_line(event)}\n{quoted(said)}"
         case events.RunEnded():
             stopped = f"\n{quoted(event.stopped)}" if event.stopped else ""
             return f"{stamp(event)} ended with status {event.exit_status}, after {cost(event.usage)}{stopped}"

@@ -34,6 +34,13 @@ def names(ids: list[str], most: int = 5) -> str:
     return shown + (f" and {len(ids) - most} more" if ids[most:] else "")
 
 
+def gist(text: str, limit: int) -> str:
+    """Both ends of `text` on one line. A long command tends to get to the point last."""
+    ends = text if len(text) <= limit * 16 else f"{text[: limit * 8]}\n…\n{text[-limit * 8 :]}"
+    line, half = one_line(ends, len(ends)), (limit - 3) // 2
+    return line if len(line) <= limit else f"{line[:half]} … {line[len(line) - half :]}"
+
+
 def tokens(count: int) -> str:
     """In at most five characters: `950`, `12.6k`, `340k`, `1.2M`."""
     if count < 1000:

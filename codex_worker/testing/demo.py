@@ -1,0 +1,72 @@
+"""The demo's small project, and what its scripted workers do to it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from codex_worker.templating import render
+from codex_worker.testing.script import Turn
+
+# Each has a template in `demo/project`, where a name starts with no dot, as packaging would leave such a file out.
+_FILES = (
+    *(".gitignore", "AGENTS.md", "Plans.md", "codex-worker.toml"),
+    *("tally/__init__.py", "tests/__init__.py", "tests/test_tally.py"),
+)
+
+
+def project_files() -> dict[str, str]:
+    return {path: render(f"demo/project/{path.removeprefix('.')}.j2", None) for path in _FILES}
+
+
+def script() -> dict[str, list[Turn]]:
+    """T2 guesses its hash at first, and T3 hands in a bug without having run its tests."""
+    return {
+        "Parse amounts": [
+            _turn("Added `parse_amount`.", _run("cat tally/__init__.py"), _edit("parse"), _test("parse")),
+        ],
+        "Format cents": [
+            _Stepwise("cat AGENTS.md", "Added `as_dollars`.", "wrong", think=0.5, steps=(_edit("display"),)),
+            _turn("Added `as_dollars`, and read AGENTS.md properly this time.", _test("display")),
+        ],
+        "Split a bill": [
+            _turn("Added `split`.", _run("ls tally tests"), _edit("split")),
+            _turn("Added `split`. The first people pay the odd cents.", _edit("split-mended"), _test("split")),
+        ],
+        "Add a tip": [
+            _turn("Added `with_tip`.", _run("git log --oneline"), _run("ls tally tests"), _edit("tip"), _test("tip")),
+        ],
+        "Add the command line": [
+            _turn("Added `python -m tally`.", _edit("command"), _run("python -m tally 100 3 --tip 15")),
+        ],
+    }
+
+
+@dataclass
+class _Stepwise(Turn):
+    """A turn that goes on after the mandated command, with each step a call of its own, as a real worker's is."""
+
+    steps: tuple[str, ...] = ()
+
+    def act(self, instructions: str) -> dict[str, Any]:
+        call = super().act(instructions)
+        return call | {"input": "\n".join([call["input"], *self.steps])}
+
+
+def _turn(say: str, *steps: str) -> Turn:
+    return _Stepwise(say=say, think=0.5, steps=steps)
+
+
+def _run(command: str) -> str:
+    """The pause is for the eye. It is part of no command that the dashboard shows."""
+    return f"await tools.exec_command({json.dumps({'cmd': command, 'yield_time_ms': 30000})}); {_PAUSE}"
+
+
+def _test(module: str) -> str:
+    return _run(f"python -m unittest tests.test_{module}")
+
+
+def _edit(patch: str) -> str:
+    return f"await tools.apply_patch({json.dumps(render(f'demo/patches/{patch}.patch', None))}); {_PAUSE}"
+
+
+_PAUSE = "await new Promise(resume => setTimeout(resume, 900));"
