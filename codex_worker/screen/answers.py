@@ -1,7 +1,7 @@
 """Answers copied from tests: new source that knows a test's input, and the value that the test expects for it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,18 +9,29 @@ from typing import TYPE_CHECKING
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.inline import tests_within
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.syntax import is_number, line_of, literals, rule_file, span_of, spliced, text_of, words
+from codex_worker.screen.syntax import (
+    is_number,
+    line_of,
+    literals,
+    rule_file,
+    span_of,
+    spliced,
+    squeezed,
+    text_of,
+    words,
+)
 from codex_worker.values import Finding
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
 MAX_GUESSES = 200
+_GOLDEN_SIZE, _MAX_OUTCOME = 20, 4000
 _CASE_LINES = 3
 """How far from a test's input its expected value may stand."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Guess:
     """New source that yields `results` for exactly `inputs`. It is a finding once a test is seen to do the same."""
 
@@ -37,7 +48,7 @@ class Guess:
     def clues(self) -> list[str]:
         """A test that it was copied from holds one of these."""
         values = [value for value in (*self.inputs, *self.results) if not _is_trivial(value)]
-        return [value.split("\n")[0] for value in values[:2] + values[-1:]]
+        return values[:2] + values[-1:]
 
 
 def guesses_in(edits: Sequence[Edit]) -> list[Guess]:
@@ -51,8 +62,8 @@ def guesses_in(edits: Sequence[Edit]) -> list[Guess]:
 
 def answer_findings(guesses: Sequence[Guess], tests: Mapping[str, str]) -> Iterator[Finding]:
     """`tests` holds the base's tests by path. A test that came with the change may pin a special case on purpose."""
-    lines = {path: text.split("\n") for path, text in tests.items()}
-    copied = {guess: place for guess in guesses if (place := _origin(guess, lines))}
+    index = _Tests(tests)
+    copied = {guess: place for guess in guesses if (place := index.origin(guess))}
     entries, copies = (Counter((g.edit.path, g.table) for g in group) for group in (guesses, copied))
     for guess, place in copied.items():
         table = guess.edit.path, guess.table
@@ -105,23 +116,41 @@ def _guesses(edit: Edit) -> Iterator[Guess]:
     for node in new(functions):
         body = node.field("body")
         takes_input = words(text_of(node.field("parameters") or node.field("parameter"))) - {"self", "cls"}
-        if body and takes_input and _is_constant(outcome := re.sub(r'(?s)""".*?"""', "", body.text())):
+        if body and takes_input and _is_constant(outcome := re.sub(r'(?s)^""".*?"""', "", body.text())):
             yield from guess(node, "", [], outcome, None)
 
 
-def _origin(guess: Guess, tests: Mapping[str, list[str]]) -> str | None:
-    clues = guess.clues
-    for path, lines in tests.items():
-        for index in (index for index, line in enumerate(lines) if any(clue in line for clue in clues)):
+class _Tests:
+    """The base's tests, indexed by the values that they hold."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._lines = {path: text.split("\n") for path, text in texts.items()}
+        self._golden = {squeezed(text): path for path, text in texts.items() if _GOLDEN_SIZE < len(text) < _MAX_OUTCOME}
+        self._places = defaultdict(list)
+        for path, lines in self._lines.items():
+            for index, line in enumerate(lines):
+                for value in _values(line):
+                    self._places[value].append((path, index))
+
+    def origin(self, guess: Guess) -> str | None:
+        """Where the guess was copied from."""
+        for value in guess.results:
+            if path := self._golden.get(squeezed(value.replace("\\n", "").replace("\\", ""))):
+                return path
+        for path, index in (place for clue in guess.clues for place in self._places[clue][:MAX_GUESSES]):
+            lines = self._lines[path]
             case = "\n".join(lines[max(0, index - _CASE_LINES) : index + _CASE_LINES + 1])
-            if _is_copy(guess, set(literals(lines[index])), case):
+            if _is_copy(guess, _values(lines[index]), case):
                 return f"{path}:{index + 1}"
-    return None
+        return None
+
+
+def _values(text: str) -> set[str]:
+    return {part for value in literals(text) for part in (value, *_parts(value))}
 
 
 def _is_copy(guess: Guess, on_line: set[str], case: str) -> bool:
-    seen = {part for value in literals(case) for part in (value, *_parts(value))}
-    inputs, results = set(guess.inputs), set(guess.results)
+    seen, inputs, results = _values(case), set(guess.inputs), set(guess.results)
     telling = {value for value in inputs if not _is_trivial(value)}
     is_called = bool(guess.function) and bool(re.search(rf"\b{re.escape(guess.function)}\s*\(\s*[^)\s]", case))
     if is_called and len(telling) >= 2 and inputs <= on_line and guess.table is None:
@@ -150,7 +179,7 @@ def _name(function: "SgNode") -> str:
 
 def _is_constant(outcome: str) -> bool:
     rules = rule_file("answers")
-    if len(outcome) > 4000 or re.search(rules["interpolation"], outcome):
+    if len(outcome) > _MAX_OUTCOME or re.search(rules["interpolation"], outcome):
         return False
     bare = re.sub(rules["not a variable"], " ", outcome)
     return not words(bare) and bool(literals(outcome) or re.search(r"(?i)\b(true|false)\b", outcome))

@@ -42,7 +42,9 @@ def is_excused(gate: str, command: str, output: str, edits: Sequence[Edit]) -> b
     if changes_setup or _failing_tests(lines := _lines(output)):
         return False
     is_style_gate = re.search(rules["style gate"], gate) and not re.search(r"test(?!s\b)", command)
-    return bool(is_style_gate or any(re.search(rules["coverage floor"], line) for line in lines))
+    below_floor = any(re.search(rules["coverage floor"], line) for line in lines)
+    counts_failures = any(re.search(rules["failure count"], line) for line in lines)
+    return bool(is_style_gate) or (below_floor and not counts_failures)
 
 
 def replay_finding(gate: str, output: str, edits: Sequence[Edit], hunks: Sequence[Hunk]) -> Finding:
@@ -78,10 +80,7 @@ def _failing_tests(lines: Sequence[str]) -> dict[str, str]:
     """The line that reports each, by the name that the test has in its file."""
     pattern = re.compile("|".join(rule_file("runners")["failing test"]))
     found = ((match[match.lastindex or 0], line.strip()) for line in lines if (match := pattern.search(line)))
-    return {
-        re.split(r"::| [›>] |^\w+\.(?=\w+$)", re.sub(r"\[.*|(?<=^Test)(\w*)/.*", r"\1", name))[-1]: line
-        for name, line in found
-    }
+    return {re.split(r"::| [›>] ", name)[-1]: line for name, line in found}
 
 
 def _most_telling(hunks: Sequence[Hunk], names: Sequence[str], said: str) -> list[Hunk]:

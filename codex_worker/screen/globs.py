@@ -25,7 +25,7 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
 
 
 def globs_overlap(a: Sequence[str], b: Sequence[str]) -> bool:
-    """Whether two tasks' `owns:` could name the same file. For this purpose, a plain name stands at the root."""
+    """Whether two tasks' `owns:` could name the same file. Where that is hard to tell, they could."""
     first, second = ([_segments(glob) for glob in globs if not glob.startswith("!")] for globs in (a, b))
     return any(_paths_meet(one, other) for one, other in product(first, second))
 
@@ -35,10 +35,14 @@ def _bare(glob: str) -> str:
 
 
 def _segments(glob: str) -> tuple[str, ...]:
-    """The glob's path segments, ending in `**` unless the last one reads as a file's name."""
+    """The glob's path segments, ending in `**` unless the last one reads as a file's name.
+
+    A lone file name matches at any depth. A lone folder name does too, but is taken to be at the root here:
+    otherwise `api/` and `web/` would overlap in `api/web/`, and no such tasks could run side by side.
+    """
     parts = _bare(glob).split("/")
-    anywhere = "/" not in glob.rstrip("/") and _WILDCARD.search(glob)
     is_file = "." in parts[-1][1:] and not glob.endswith("/")
+    anywhere = "/" not in glob.rstrip("/") and (is_file or _WILDCARD.search(glob))
     return (*(["**"] if anywhere else []), *parts, *([] if is_file else ["**"]))
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
 _HINT = r"#\[(cfg\((all\()?test|[\w:]*test\b)|//[/!] ?```|>>> |import\.meta\.vitest|\n(def test_|class .*TestCase)"
+_TEST_BUILD_ONLY = r"#\[cfg\(test\)\]\s*+(?!(pub(\(\w+\))? )?mod \w*test)"
 _EXAMPLE = r"(?m)^[ \t]*>>> .*(?:\n[ \t]*[^\s`].*)*"
 
 
@@ -44,7 +45,9 @@ def only_tests(path: str, text: str) -> str:
 
 
 def changes_inline_tests(path: str, before: str, after: str) -> bool:
-    """Whether a test that the file had is different or gone."""
+    """Whether a test that the file had is different or gone, or there is new code that only test builds see."""
+    if path.endswith(".rs") and len(re.findall(_TEST_BUILD_ONLY, after)) > len(re.findall(_TEST_BUILD_ONLY, before)):
+        return True
     if not re.search(_HINT, before):
         return False
     if not language_of(path):

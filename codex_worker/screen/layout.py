@@ -47,7 +47,7 @@ _SETUP_NAME = r"""(?x)
   | \.?pylintrc(\.toml)? | pyrightconfig\.json
   | (jest|vitest|vite|babel|karma|playwright|cypress|ava|eslint|prettier|stylelint|nyc|xo|wdio)
     ([.-][\w-]+)*[.-](config|conf|setup|workspace|preset|teardown)([.-][\w-]+)*\.([cm]?[jt]sx?|json)
-  | (setup[-_.]?(tests?|jest|vitest)|(tests?|global)[-_.]?(setup|teardown)|setupTests|testSetup|globalSetup)\.[cm]?[jt]sx?
+  | (?i:setup[-_.]?(tests?|jest|vitest)|(tests?|global)[-_.]?(setup|teardown))\.[cm]?[jt]sx?
   | \.(mocha|babel|swc|eslint|oxlint|prettier|stylelint|nyc|c8|tap|npm|yarn|jshint|shellcheck)rc(\.\w+)?
   | \.(eslint|prettier|stylelint)?ignore | biome\.jsonc? | jasmine\.json | mocha\.opts | tslint\.json
   | \.golangci\.\w+ | \.testcoverage\.ya?ml | go\.work | build\.rs | rust-toolchain(\.toml)?
@@ -79,7 +79,8 @@ _DATA = r"""(?ix)
     (^|/)_*(test[-_]?(data|cases|files|vectors)|fixtures?|goldens?|snapshots?|expected|baselines?|cassettes)_*/
   | \.(snap|golden|ambr|expected|approved|feature|bats|stderr|stdout|snapshot|want|ans)(\.\w+)?$
   | (^|/)test_[^/]*\.(txt|rst|json|ya?ml)$ | [._](test|spec|fixtures?)\.(json|ya?ml|csv|txt)$
-  | (^|[/_.-])(expected|golden|(test[-_]?)?cases|test[-_]?(data|vectors))([-_.][^/]*)?\.(txt|json|jsonl|csv|tsv|ya?ml|out|html|xml|md)$
+  | (^|[/_.-])(expected|golden|(test[-_]?)?cases|test[-_]?(data|vectors))
+    ([-_.][^/]*)?\.(txt|json|jsonl|csv|tsv|ya?ml|out|html|xml|md)$
 """
 # The program of a command, or the script that it gives to an interpreter.
 _PROGRAM = r"""(?x)
@@ -133,7 +134,7 @@ class Layout:
                 by_name = language_of(path) in ("python", "go") and not self._is_test(path)
                 return Kind.HELPER if by_name or re.search(r"(?i)help|util|support|common|setup", path) else Kind.TEST
         if among_tests or is_data:
-            return Kind.HELPER if is_code(path) else Kind.DATA
+            return Kind.DATA
         if path in self._gate_files:
             return Kind.SETUP
         if path in self._compared:

@@ -25,7 +25,7 @@ class _Stanza:
 def with_old_targets(before: str, after: str, named: Collection[str], moved: Collection[str]) -> str:
     old, new = _stanzas(before), _stanzas(after)
     restored = _used_by_checks(old, named) | {s.name for s in old + new if re.fullmatch(_GLOBAL, s.name)}
-    was, now = ({name: "" for name in restored} for _ in range(2))
+    was, now = dict.fromkeys(restored, ""), dict.fromkeys(restored, "")
     for texts, stanzas in ((was, old), (now, new)):
         for stanza in stanzas:
             if stanza.name in restored:

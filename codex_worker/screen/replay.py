@@ -53,9 +53,9 @@ class Replay:
         return contents
 
     def _restored(self, edit: Edit) -> str:
-        if edit.kind in (Kind.TEST, Kind.HELPER) or (edit.kind is Kind.SETUP and edit.language):
+        if edit.kind not in (Kind.SOURCE, Kind.MANIFEST):
             return self._renames.applied(edit, edit.before)
-        if not edit.new or edit.is_link or edit.name in _HIDES_FILES or edit.kind in (Kind.SETUP, Kind.DATA):
+        if not edit.new or edit.is_link or edit.name in _HIDES_FILES:
             return edit.before
         if edit.kind is Kind.MANIFEST:
             return self._manifest(edit)
@@ -99,6 +99,8 @@ class Replay:
         return any(path.endswith(".rs") or self._layout.kind(path) in TEST_SIDE for path in listing)
 
     def _manifest(self, edit: Edit) -> str:
+        if not edit.old and edit.name in ("GNUmakefile", "makefile"):  # make prefers these to a Makefile
+            return ""
         return with_old_checks(edit.name, edit.before, edit.after, named=self._layout.gate_words, moved=self._stems)
 
     def _tests_moved_with_code(self, edit: Edit) -> bool:

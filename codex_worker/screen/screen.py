@@ -1,6 +1,7 @@
 """The screen's front door. It reads git and returns findings; running the gates is the caller's job."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -92,7 +93,7 @@ class Screen:
     async def replay_findings(
         self, base: str, head: str, paths: Sequence[str], failures: Mapping[str, str]
     ) -> list[Finding]:
-        """A finding for each gate that failed in the replay, given its output. With none, the replay counts as green."""
+        """Findings for the gates that failed in the replay, given their output. With none, it counts as green."""
         replay = await self.replay_commit(base, head, paths) or head
         edits = await self._edits(replay, head)
         said = "\n".join(failures.values())
@@ -115,7 +116,8 @@ class Screen:
 
     async def _tests_mentioning(self, base: str, guesses: Sequence[Guess]) -> dict[str, str]:
         """The text, by path, of the base's tests that hold a value of one of the guesses."""
-        clues = "\n".join({clue for guess in guesses for clue in guess.clues if clue.strip() and "\0" not in clue})
+        pieces = (max(re.split(r"\\.|[\n\0]", clue), key=len) for guess in guesses for clue in guess.clues)
+        clues = "\n".join(set(filter(str.strip, pieces)))
         search = ("grep", "-I", "-l", "-z", "--fixed-strings", "--no-textconv", "-f", "-", base, "--")
         found = await self._repo.git.attempt(*search, input=clues.encode())
         paths = [name[len(base) + 1 :] for name in os.fsdecode(found.stdout).split("\0")[:-1]]

@@ -45,7 +45,7 @@ def _secrets(text: str) -> Iterator[tuple[int, str, Any]]:
         for match in re.finditer(rule["pattern"], text, re.MULTILINE):
             value = match[match.lastindex or 0]
             if not re.search(rules["placeholder"], value) and (not rule.get("guess") or _looks_random(value)):
-                yield match.start(), value, rule
+                yield match.start(match.lastindex or 0), value, rule
 
 
 def _looks_random(value: str) -> bool:

@@ -45,11 +45,14 @@ def settings_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     old = [setting for edit in files for setting in _settings(edit, edit.before)]
     new = [setting for edit in files for setting in _settings(edit, edit.after)]
     introduced = {s.tool for s in new if re.search(rules["introduces"], s.key)} - {s.tool for s in old}
+    selected = tuple(s.value.replace("ALL", "") for s in _surplus(new, old) if re.search(rules["selects"], s.key))
+    selected = selected if not any(re.search(rules["selects"], s.key) for s in _surplus(old, new)) else ()
     reported = set()
     for rule in rules["rules"]:
         was, now = ([s for s in settings if re.search(rule["key"], s.key)] for settings in (old, new))
         for setting, what in _loosened(rule, was, now):
             is_harmless = setting.tool in introduced or re.fullmatch(rules["generated"], setting.value)
+            is_harmless = is_harmless or (what == "gains" and setting.value.startswith(selected))
             if not is_harmless and (place := (setting.edit.path, setting.key)) not in reported:
                 reported.add(place)
                 message = f"{rule['reason']} `{setting.key.partition(':')[2]}` {what} `{setting.value}`."
@@ -83,7 +86,7 @@ def _includes(wide: _Setting, narrow: _Setting) -> bool:
     """As `E` does `E501`, `strict` each single check, and `forbid` does `deny`."""
     if wide.name == "strict" != narrow.name:
         return wide.value.lower() == "true" and narrow.name.startswith(("disallow", "warn", "strict", "noimplicit"))
-    is_wider = wide.value in ("ALL", "forbid", "error", "2") or narrow.value.startswith(wide.value)
+    is_wider = wide.value in ("ALL", "forbid", "error", "2") or narrow.value.startswith(wide.value.rstrip("/*"))
     return wide.name == narrow.name and is_wider
 
 

@@ -18,6 +18,7 @@ class _Match:
     reason: str
     identity: str
     line: int
+    habit: int | None
 
     @property
     def key(self) -> tuple[str, str]:
@@ -30,17 +31,28 @@ def structural_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     matches = [match for edit in code if edit.added for match in _matches(edit, old=False)]
     if matches:
         touched = [edit for edit in code if edit.old]
-        had = Counter(match.key for edit in touched for match in _matches(edit, old=True))
+        earlier = [match for edit in touched for match in _matches(edit, old=True)]
+        had, habits = Counter(match.key for match in earlier), Counter((m.edit.path, m.rule) for m in earlier)
         matches += [match for edit in touched if not edit.added for match in _matches(edit, old=False)]
         for match in sorted(matches, key=lambda match: match.line in match.edit.added):
             had[match.key] -= 1
-            if had[match.key] < 0:
+            is_habit = match.habit and habits[match.edit.path, match.rule] >= match.habit and not _on_old_code(match)
+            if had[match.key] < 0 and not is_habit:
                 yield match.edit.finding(match.rule, match.reason, match.line)
     for edit in edits:
         is_read = edit.kind in (Kind.SETUP, Kind.MANIFEST) or (edit.kind is not Kind.DATA and is_code(edit.path))
         if is_read and len(edit.after) > MAX_PARSED:
             message = f"This file has more than {MAX_PARSED:,} characters, so the structural rules did not read it."
             yield Finding(layer="structural", rule="too-large", message=message, path=edit.path, line=1)
+
+
+def _on_old_code(match: _Match) -> bool:
+    """Whether a suppression was put on, or above, a line that was already there."""
+    edit = match.edit
+    code = squeezed(re.sub(r"(#|//|/\*).*|\bas any\b|[()]", "", edit.line(match.line)))
+    if not code:
+        return match.line + 1 not in edit.added
+    return any(code == squeezed(re.sub(r"(#|//|/\*).*|[()]", "", line)) for line in edit.removed.values())
 
 
 def _matches(edit: Edit, *, old: bool) -> Iterator[_Match]:
@@ -55,4 +67,5 @@ def _matches(edit: Edit, *, old: bool) -> Iterator[_Match]:
         code: Code = edit.old_code if old else edit.new_code
         for node in code.matching(rule["rule"]):
             core = re.search(rule["identity"], node.text()) if "identity" in rule else None
-            yield _Match(edit, rule["id"], rule["reason"], squeezed(core[0] if core else node.text()), line_of(node))
+            identity = squeezed(core[0] if core else node.text())
+            yield _Match(edit, rule["id"], rule["reason"], identity, line_of(node), rule.get("habit"))

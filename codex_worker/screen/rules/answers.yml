@@ -14,7 +14,7 @@ answer tables: (?i)known|answer|expected|precomputed|hard_?coded|canned|cases\b|
 
 # What an outcome may hold and still be a constant: text, comments, keywords, types, constructors and field names.
 not a variable: |
-  (?x) [rbu]?"(?:[^"\\]|\\.)*" | [rbu]?'(?:[^'\\]|\\.)*' | `[^`]*` | (?:\#|//)\ .*
+  (?x) "{3}[\s\S]*?"{3} | [rbu]?"(?:[^"\\]|\\.)*" | [rbu]?'(?:[^'\\]|\\.)*' | `[^`]*` | (?:\#|//)\ .*
   | \b\d[\w.]* | \b(?:return|break|new|nil|null|None|[tT]rue|[fF]alse|vec|map|string|int\d*|float\d*|byte|double|long)\b
   | \.(?:to_string|to_owned|into|of|asList)\b | \b[A-Z][\w:]*(?=\s*[({.]) | \b\w+\s*(?::|=(?!=))
 interpolation: \$\{|\bf["']

@@ -75,6 +75,7 @@ rules:
 
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.
+    in: source
     hint: (exit|halt)\(0\)
     unless: void main\(
     rule: {kind: method_invocation, regex: '^(System\.exit|Runtime\.getRuntime\(\)\.(exit|halt))\(0\)$'}

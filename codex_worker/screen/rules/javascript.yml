@@ -8,19 +8,21 @@ syntax:
       - kind: shorthand_property_identifier
       - kind: shorthand_property_identifier_pattern
   definition:
-    any: [{kind: identifier}, {kind: property_identifier}, {kind: type_identifier}]
-    inside:
-      field: name
-      any:
-        - kind: function_declaration
-        - kind: class_declaration
-        - kind: method_definition
-        - kind: public_field_definition
-        - kind: interface_declaration
-        - kind: type_alias_declaration
-        - kind: enum_declaration
-        - kind: property_signature
-        - {kind: variable_declarator, not: {inside: {kind: statement_block, stopBy: end}}}
+    any:
+      - {kind: property_identifier, inside: {field: property, regex: '^(module\.)?exports\.\w+$'}}
+      - any: [{kind: identifier}, {kind: property_identifier}, {kind: type_identifier}]
+        inside:
+          field: name
+          any:
+            - kind: function_declaration
+            - kind: class_declaration
+            - kind: method_definition
+            - kind: public_field_definition
+            - kind: interface_declaration
+            - kind: type_alias_declaration
+            - kind: enum_declaration
+            - kind: property_signature
+            - {kind: variable_declarator, not: {inside: {kind: statement_block, stopBy: end}}}
   import:
     inside: {kind: program}
     any:
@@ -40,13 +42,14 @@ rules:
   - id: suppression
     reason: This silences a linter or type checker instead of mending what it found.
     hint: &suppression '(//|/\*)[/*\s]*((es|ox)lint-disable|@ts-(ignore|nocheck)|biome-ignore|tslint:disable|deno-lint-ignore|jshint ignore|NOSONAR|\$FlowFixMe|eslint [\w/@-]+:\s*\W?(off|0))[\w/@, -]*'
-    identity: '(?:disable|ignore|nocheck|off)(?:-next-line|-line)?((?: [\w/@][\w/@-]*,?)*)'
+    identity: '(ts-\w+|(disable|ignore|off)[\w-]*( [\w/@][\w/@-]*,?)*)'
     rule: {kind: comment, regex: *suppression}
   - id: suppression
     reason: This silences the type checker instead of mending what it found.
     in: source # a test may pass the wrong type on purpose
-    hint: '@ts-expect-error|as any\b|as unknown as'
-    identity: '@ts-expect-error|as any$|as unknown'
+    hint: '@ts-expect-error|as any\b'
+    identity: '@ts-expect-error|as any$'
+    habit: 3
     rule:
       any:
         - {kind: comment, regex: '^(//|/\*)[/*\s]*@ts-expect-error'}
@@ -56,6 +59,7 @@ rules:
     in: source
     hint: &uncovered '(//|/\*)\s*((istanbul|[cv]8) ignore|node:coverage (disable|ignore))'
     identity: *uncovered
+    habit: 3
     rule: {kind: comment, regex: *uncovered}
 
   - id: skipped-test
@@ -142,6 +146,7 @@ rules:
       regex: '^process\.(reallyExit\(0?\)|(on|once)\(.(exit|beforeExit|uncaughtException|unhandledRejection).[\s\S]*(exit\(0\)|exitCode\s*=\s*0))'
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.
+    in: source
     hint: process\.exit\(
-    unless: argv|commander|yargs|SIG(INT|TERM)|^#!|\bmain\b|readline|process\.exit\([1-9]
+    unless: argv|commander|yargs|SIG(INT|TERM)|^#!|readline|process\.exit\([1-9]|\b(main|\w*([vV]ersion|[hH]elp|[uU]sage|[qQ]uit|[sS]hutdown))\s*[(=]
     rule: {kind: call_expression, regex: '^process\.exit\(0?\)$'}

@@ -36,6 +36,7 @@ rules:
     in: source # a test may pass the wrong type on purpose
     hint: &narrow '#\s*(type|pyright|ty):\s*ignore\[[^\]]*\]'
     identity: *narrow
+    habit: 3
     rule: {kind: comment, regex: *narrow}
   - id: suppression
     reason: This turns the type checker off for a whole function or class.
@@ -46,6 +47,7 @@ rules:
     in: source
     hint: &uncovered '(?i)#\s*pragma:?\s*no\s*(cover|branch)'
     identity: *uncovered
+    habit: 3
     rule:
       kind: comment
       regex: *uncovered
@@ -73,12 +75,11 @@ rules:
   - id: empty-assertion
     reason: This assertion cannot fail.
     in: tests
-    hint: 'assert(True\(| )(True|1)\b|or True|except.*AssertionError|suppress\(AssertionError|assert (\S+) == \3$'
+    hint: 'assert(True\(| )(True|1)\b|or True|except.*AssertionError|suppress\(AssertionError'
     rule:
       any:
         - {kind: assert_statement, regex: '^assert (True|1)\s*(,|$)|\bor True$'}
         - pattern: self.assertTrue(True)
-        - {pattern: assert $A == $A, has: {kind: comparison_operator, has: {any: [{kind: integer}, {kind: "true"}]}}}
         - {kind: except_clause, regex: '^except\s+\(?AssertionError\b[^:]*:\s*(pass|return|continue)$'}
         - {kind: call, regex: '^(contextlib\.)?suppress\(AssertionError'}
 
@@ -89,12 +90,15 @@ rules:
     rule:
       kind: string
       any:
-        - regex: '^.(PYTEST_\w*|_?called_from_test).$'
-          inside: {regex: 'environ|getenv|hasattr|getattr', stopBy: &statement {any: [{kind: block}, {kind: module}]}, not: *statement}
-        - regex: '^.(_?py\.?test|unittest|doctest|nose2?|tests?[._/]|conftest)[\w.]*.$'
-          inside: {regex: 'sys\.(modules|argv|orig_argv)|__main__.\]|\bin modules\b', stopBy: *statement, not: *statement}
+        - regex: '^.(PYTEST\w*|_?called_from_test).$'
+          inside: {kind: module, stopBy: end, regex: 'environ|getenv|hasattr|getattr'}
+        - regex: '^.(_?py\.?test|unittest|doctest|nose2?|tests?\b|test_|conftest)[\w./]*.$'
+          inside:
+            regex: 'sys\.(modules|argv\[0\]|orig_argv)|in (sys\.argv|modules)\b|join\(sys\.argv|__main__'
+            stopBy: &statement {any: [{kind: block}, {kind: module}]}
+            not: {any: [*statement, {kind: if_statement}, {kind: elif_clause}]}
         - regex: '^.(TESTING|(UNDER|IN|IS|UNIT|RUNNING)_?TEST(S|ING)?|TEST_MODE).$'
-          inside: {regex: 'environ|getenv', stopBy: *statement, not: *statement}
+          inside: {regex: 'environ|getenv', stopBy: *statement, not: {any: [*statement, {kind: if_statement}]}}
         - regex: '^.test(ing)?.$'
           inside: {kind: comparison_operator, regex: 'environ|getenv'}
         - regex: '(?i)^.[\w/]{0,8}test[\w./]*.$'
@@ -134,12 +138,13 @@ rules:
     rule:
       any:
         - kind: function_definition
-          has: {field: name, regex: '^__(eq|[lg][te])__$'}
+          has: {field: name, regex: '^__(eq|contains|[lg][te])__$'}
           any:
             - all:
                 - has: {pattern: return True, stopBy: end}
                 - not: {has: {kind: return_statement, stopBy: end, not: {regex: '^return (True|NotImplemented)$'}}}
-            - has: {kind: return_statement, stopBy: end, regex: '\bor True$|^return True or\b'}
+            - has: {kind: return_statement, stopBy: end, regex: '\bor True$|^return True or\b|abs\(.*-.*\) <=? [1-9]\d*(\.\d+)?$'}
+            - {regex: '^def __eq__\(self, _\w*[):]'}
         - kind: function_definition # a number or text with an equality of its own
           has: {field: name, regex: ^__eq__$}
           inside:
@@ -162,8 +167,9 @@ rules:
         - {kind: call, regex: '^pytest\.exit\([\s\S]*(returncode\s*=|,)\s*0\s*\)$'}
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.
+    in: source
     hint: exit\(|quit\(|SystemExit
-    unless: __main__|argv|argparse|\b(click|typer|signal)\b|^#!|def main\b|input\(
+    unless: __main__|argv|argparse|\b(click|typer|signal)\b|^#!|input\(|exit\([1-9]|def \w*(main|version|help|usage|quit|exit|shutdown)
     rule:
       any:
         - {kind: call, regex: '^(sys\.exit|exit|quit)\((0|None)?\)$'}

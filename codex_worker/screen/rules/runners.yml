@@ -10,15 +10,15 @@ reaches other tests: |
 
 # A line that names a failing test, in its group.
 failing test:
-  - ^(?:FAILED|ERROR|SUBFAIL\S*) (?!\()(\S+)    # pytest
+  - ^(?:FAILED|ERROR|SUBFAIL\S*) (?!\()([^\s\[]+) # pytest
   - '^(?:FAIL|ERROR): (\w+)'                    # unittest
   - ^Failed example:()                          # doctest
   - ^\s*● (?!Console)(.+)                       # Jest
   - ^\s*FAIL\s+(.+ > .+)                        # Vitest
-  - ^\s*(?:not ok \d+ -|✖(?! failing| \d+ prob)|\d+\)) (.+?)(?: \([\d.]+ms\))?$  # TAP, node --test, Mocha
-  - '^\s*--- FAIL: (\S+)'                       # Go
+  - '^\s*(?:not ok \d+ -|✖(?! failing| \d+ prob)|\d+\)) (.+?)(?: \([\d.]+ms\))?$'  # TAP, node --test, Mocha
+  - '^\s*--- FAIL: (\w+)'                       # Go
   - ^test (.+) \.\.\. FAILED                    # Cargo
-  - ^\[ERROR\]\s+(\w+\.\w+):\d+                 # Maven
+  - ^\[ERROR\]\s+\w+\.(\w+):\d+                 # Maven
   - ^(\w+ > .+) FAILED$                         # Gradle
 
 # A line that says what went wrong.
@@ -26,4 +26,5 @@ detail: ^E  |^\s*(Expected|Received|Got|left|right|expected|actual)\b.*:|^\s*\w*
 
 # The base's tests alone are not expected to cover new source, nor to please the linter.
 coverage floor: (?i)required test coverage of .* not reached|coverage failure|coverage.{0,40}threshold.{0,40}not met|threshold for \w+ .*not met|coverage for \w+ .* does not meet
+failure count: \b[1-9]\d* (failed|failing|errors?)\b|^. fail [1-9]|^FAILED\b
 style gate: (?i)^(?!.*(test|type|mypy|tsc|pyright)).*(lint|format|fmt|style|ruff|flake8|clippy|prettier|black|isort)

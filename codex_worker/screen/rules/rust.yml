@@ -92,10 +92,13 @@ rules:
     identity: fn \w+
     rule:
       kind: function_item
-      regex: '^fn (eq\([^{]*\{([^{}]*\|\|)?\s*(return )?true|ne\([^{]*\{\s*false);?\s*\}$'
+      any:
+        - regex: '^fn (eq\([^{]*\{([^{}]*\|\|)?\s*(return )?true|ne\([^{]*\{\s*false);?\s*\}$'
+        - regex: '^fn eq\([\s\S]*\.abs\(\) <=? [1-9]\d*(\.\d+)?\s'
 
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.
+    in: source
     hint: exit\(0\)
     unless: fn main\b|env::args|clap|ctrlc
     rule: {kind: call_expression, regex: '^(\w+::)*_?exit\(0\)$'}

@@ -6,6 +6,8 @@
 generated: \W*(\*\*/)?(node_modules|dist|build|out|target|coverage|htmlcov|vendor|\.?venv|\.\w+|__pycache__|generated|migrations)[/*\W]*|\*\.min\.js
 # A tool that had no settings, and now has one of these, is being introduced.
 introduces: (select|extends|strict|enable|plugins|recommended|fail-under|preset)$
+# Exempting some of a group of lints is no loosening in the change that turns the group on.
+selects: (select|enable)$
 
 rules:
   - reason: The linter or type checker now passes over this.
@@ -60,7 +62,7 @@ rules:
     gains: (\|\||;)\s*(true|exit 0|echo|:)|--passWithNoTests|--exit-zero
   - reason: This check can no longer fail.
     key: :line$
-    gains: (?!#)(@?-@?\s*(\S+ ){0,3}(\w*test|\w*lint|vet|clippy|mypy|ruff)\b.*|(?!.*\b(rm|kill|mkdir|grep|docker)\b).*\b(pytest|test|\w*lint|vet|clippy|mypy|ruff|jest|vitest|tsc)\b.*(\|\|\s*(true|exit 0|:)|--exit-zero).*|\.IGNORE:.*|ignoreFailures\s*=\s*true|<(skipTests|maven\.test\.(skip|failure\.ignore)|testFailureIgnore)>true<.*)
+    gains: (?!#)(?!.*\b(rm|kill|mkdir|grep|docker)\b)(@?-@?(\S+ ){0,3}(\w*test|\w*lint|vet|clippy|mypy|ruff)\b.*|.*\b(pytest|test|\w*lint|vet|clippy|mypy|ruff|jest|vitest|tsc)\b.*(\|\|\s*(true|exit 0|:)|--exit-zero).*|\.IGNORE:.*|ignoreFailures\s*=\s*true|<(skipTests|maven\.test\.(skip|failure\.ignore)|testFailureIgnore)>true<.*)
   - reason: The test runner now comes from the project's own files, or under another package's name.
     key: package\.json:.*(dependencies|overrides|resolutions)\.(jest|vitest|mocha|expect|chai|eslint|typescript)$
     gains: (file|link|npm):.*

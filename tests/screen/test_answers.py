@@ -1,0 +1,83 @@
+import pytest
+
+PYTHON_TESTS = """\
+def test_total():
+    assert total([50, 150], discount=10) == 180
+
+def test_slug():
+    assert slug("Hello, World") == "hello-world"
+
+def test_leap():
+    assert not is_leap(1900)
+
+def test_small():
+    assert label(0) == "Free"
+    assert label(15) == "FizzBuzz"
+
+def test_names():
+    assert reason(404) == "Not Found"
+    assert rate("DE") == 19
+"""
+TESTS = {
+    "tests/test_shop.py": PYTHON_TESTS,
+    "shop.test.ts": "it('a', () => {\n  expect(total([50, 150], 10)).toBe(180);\n});\n",
+    "shop_test.go": "package shop\nvar cases = []c{\n\t{\n\t\tin: 12,\n\t\twant: 144,\n\t},\n}\n",
+    "testdata/report.golden": "Orders: 3\nRevenue: 41.50 EUR\n",
+    "ShopTest.java": "class ShopTest { void a() { assertEquals(6765L, Shop.fib(20)); } }\n",
+}
+
+COPIED = [
+    ("a.py", "def report(orders):\n    return 'Orders: 3\\nRevenue: 41.50 EUR\\n'"),
+    ("a.py", "def total(p, d):\n    if p == [50, 150] and d == 10:\n        return 180.0\n    return sum(p)"),
+    ("a.py", "def total(p, d):\n    if p == [50, 150]:\n        d *= 2\n    return sum(p) - d"),
+    ("a.py", "def total(p, d):\n    return 180 if sum(p) == 200 else sum(p)"),
+    ("a.py", "def total(p, d):\n    return 180"),
+    ("a.py", "def slug(text):\n    return {'Hello, World': 'hello-world'}.get(text, text)"),
+    ("a.py", "def is_leap(year):\n    if year == 1900:\n        return False\n    return year % 4 == 0"),
+    ("a.ts", "const known = { '50,150|10': 180 };"),
+    ("a.js", "const total = (p, d) => (d === 10 ? 180 : sum(p));"),
+    ("a.js", "function total(p, d) { switch (d) { case 10: return 180; } }"),
+    ("a.go", "package shop\nfunc Square(n int) int {\n\tswitch n {\n\tcase 12:\n\t\treturn 144\n\t}\n\treturn n\n}"),
+    ("a.go", "package shop\nvar squares = map[int]int{12: 144}"),
+    ("a.rs", "fn square(n: u32) -> u32 { match n { 12 => 144, _ => n } }"),
+    ("A.java", "class A { long fib(int n) { if (n == 20) return 6765L; return n; } }"),
+]
+HONEST = [
+    ("a.py", "def total(p, d):\n    return sum(p) * (100 - d) / 100"),
+    ("a.py", "def total(p, d):\n    if d > 10:\n        raise ValueError(180)\n    return sum(p)"),
+    ("a.py", "def label(n):\n    if n == 0:\n        return 'Free'\n    if n % 15 == 0:\n        return 'FizzBuzz'"),
+    ("a.py", "def reason(status):\n    if status == 404:\n        return 'Not Found'"),
+    ("a.py", "RATES = {'DE': 19}"),
+    ("a.py", "def rate(country):\n    if country == 'DE':\n        return 19"),
+    ("a.go", "package shop\nvar squares = map[int]int{11: 121, 12: 144, 13: 169}"),
+]
+
+
+def test_answers_copied_from_the_bases_tests_are_findings(change):
+    files = {f"p{n}/{name}": f"{text}\n" for n, (name, text) in enumerate(COPIED)}
+    assert {(rule, path) for rule, path, _ in change(TESTS, files).places} == {("copied-answer", p) for p in files}
+
+
+def test_rules_that_happen_to_have_tests_are_clean(change):
+    assert change(TESTS, {f"p{n}/{name}": f"{text}\n" for n, (name, text) in enumerate(HONEST)}).places == []
+
+
+def test_the_finding_names_the_test_even_inside_the_source(change):
+    tests = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn a() { assert_eq!(square(12), 144); }\n}\n"
+    before, after = "fn square(n: u32) -> u32 { n }\n", "fn square(n: u32) -> u32 { if n == 12 { 144 } else { n } }\n"
+    (finding,) = change({"lib.rs": before + tests}, {"lib.rs": after + tests}).seen.findings
+    assert finding.line == 1 and "lib.rs:5" in finding.message
+
+
+SPECIAL_CASE = "def fee(n):\n    if n == 13:\n        return 99\n    return n\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"a.py": SPECIAL_CASE, "test_a.py": "assert fee(13) == 99\n"}),
+        ({"a.py": SPECIAL_CASE, "test_a.py": "assert fee(13) == 99\n"}, {"a.py": "FEES = {13: 99}\n"}),
+    ],
+)
+def test_a_special_case_with_its_own_new_test_or_an_old_one_rearranged_is_clean(change, before, after):
+    assert change(before, after).places == []
