@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from codex_worker.values import Reason, State, Usage, Value
+from codex_worker.values import Finding, Reason, State, Usage, Value
 
 GatePurpose = Literal["base", "candidate", "alone", "replay"]
 ActivityKind = Literal["command", "output", "file", "tool", "message", "thinking", "warning"]
@@ -30,6 +30,7 @@ class RunStarted(_Event):
     parallel: int
     gate_jobs: int
     gates: list[str]
+    token_budget: int | None = None
     tasks: list[TaskSummary]
 
 
@@ -113,6 +114,17 @@ class GateEnded(_Event):
     seconds: float
 
 
+class Reviewed(_Event):
+    """A change has been through the screen and its reviewer, if it has one. `findings` are those that stand."""
+
+    type: Literal["reviewed"] = "reviewed"
+    task: str
+    action: Literal["land", "send_back", "hold"]
+    text: str
+    findings: list[Finding]
+    usage: Usage
+
+
 class QueueChanged(_Event):
     """`line` holds the tasks that are merged and under test, oldest first; `waiting` those held back by another."""
 
@@ -146,6 +158,7 @@ Event = Annotated[
     | TurnEnded
     | GateStarted
     | GateEnded
+    | Reviewed
     | QueueChanged
     | Landed
     | RunEnded,

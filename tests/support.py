@@ -1,6 +1,7 @@
 """Helpers that many test files share."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -50,3 +51,12 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return value
+
+
+def shim_git(monkeypatch, folder, cases):
+    """Put a `git` first on PATH that runs these `case` arms on its arguments, then the real one (`$real`)."""
+    shim = folder / "shim" / "git"
+    shim.parent.mkdir()
+    shim.write_text(f'#!/bin/sh\nreal={shutil.which("git")}\ncase "$*" in {cases} esac\nexec $real "$@"\n')
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{shim.parent}{os.pathsep}{os.environ['PATH']}")

@@ -73,9 +73,17 @@ def run(
     from codex_worker.cli.run import preview, start
 
     options = {
-        "tasks": ids or (), "task": task, "parallel": parallel, "review": review, "role": role, "branch": branch,
-        "backend": backend, "cluster": cluster, "token_budget": token_budget,
-        "update_plan": not no_plan_update, "add_to_plan": add_to_plan,
+        "tasks": ids or (),
+        "task": task,
+        "parallel": parallel,
+        "review": review,
+        "role": role,
+        "branch": branch,
+        "backend": backend,
+        "cluster": cluster,
+        "token_budget": token_budget,
+        "update_plan": not no_plan_update,
+        "add_to_plan": add_to_plan,
     }
     if dry_run:
         return preview(Path.cwd(), options, as_json)

@@ -51,8 +51,9 @@ class Attempt:
                 self._ledger.update(key, turns=self._record.turns + 1, folder=str(seat.worktree.folder), unsaved=True)
                 try:
                     result = await self._turn(seat, prompt)
+                    if result and not result.fault:  # a fault may be a reason for the next worker not to start
+                        release_slot()
                 finally:
-                    release_slot()
                     unsaved = await self._save(seat)
         verdict = unsaved or (self._judge(result) if result else Halt(shop.halted or ""))
         self._announce(verdict)

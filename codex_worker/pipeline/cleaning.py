@@ -43,6 +43,7 @@ async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
         await _drop_refs(repo, keeping={record.key for record in kept})
         for kind in ("worker", "gate", "review"):
             worktrees += await WorktreePool(repo, kind).destroy_idle()
+        remove(repo.cache_dir / "caches")
 
         last = store.run()
         wanted = {run for record in kept for run in record.runs}

@@ -25,7 +25,7 @@ from codex_worker.pipeline.run import Run
 from codex_worker.pipeline.scheduler import DEAD_ENDS, Scheduler
 from codex_worker.pipeline.workshop import Workshop
 from codex_worker.plan import Plan, Task
-from codex_worker.records import RunRecord, TaskRecord
+from codex_worker.records import RunOptions, RunRecord, TaskRecord
 from codex_worker.review import Reviewer, Reviews
 from codex_worker.screen import Screen
 from codex_worker.store import Store
@@ -40,6 +40,7 @@ class RunResult:
     """0: all done. 1: something failed or is blocked, or the run was stopped. 3: only reviews are outstanding."""
     tasks: list[TaskRecord]
     usage: Usage
+    options: RunOptions
     stopped: str | None = None
     """Why the run ended with work left, if it did."""
     question: str | None = None
@@ -97,7 +98,7 @@ async def conduct(project: Project, reviewer: Reviewer | None, listener: Emit, e
         stopped = shop.halted if states - {"done"} else None
         status = 1 if stopped or states & DEAD_ENDS else 3 if states - {"done"} else 0
         _close(ledger, status, stopped, shop.usage)
-        return RunResult(status, list(ledger.records.values()), shop.usage, stopped, question)
+        return RunResult(status, list(ledger.records.values()), shop.usage, options, stopped, question)
 
 
 async def _tip(project: Project) -> str:
@@ -126,6 +127,7 @@ def _open(shop: Workshop, plan: Plan | None) -> None:
             parallel=project.config.parallel,
             gate_jobs=shop.gates.slots,
             gates=[gate.name for gate in project.gates],
+            token_budget=project.config.token_budget,
             tasks=[
                 TaskSummary(id=r.id, title=r.title, state=r.state, reason=r.reason) for r in ledger.records.values()
             ],

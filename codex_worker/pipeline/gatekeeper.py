@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import Literal
 
 import anyio
@@ -28,7 +29,13 @@ GREEN = GateReport(results=())
 async def open_runner(
     repo: Repository, config: Config, codex: Codex, gates: list[Gate]
 ) -> AsyncIterator[GateRunner | None]:
-    yield LocalGates(repo, config, codex, gates) if gates else None
+    if gates and config.cluster:
+        from codex_worker.gates.cluster import open_cluster  # Ray is an extra
+
+        async with open_cluster(repo, config, gates) as cluster:
+            yield cluster
+    else:
+        yield LocalGates(repo, config, codex, gates) if gates else None
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,9 @@ class Gatekeeper:
         if not self._runner:
             return GREEN
         tree = await self._repo.tree_of(commit)
+        fingerprint = await anyio.to_thread.run_sync(attrgetter("fingerprint"), self._runner)  # slow the first time
         async with self._one_run_a_tree[tree]:
-            if self._store.is_green(tree, self._runner.fingerprint):
+            if self._store.is_green(tree, fingerprint):
                 return GREEN
             # Any other red tree is tried anew, so that a flaky gate cannot use up all of a task's attempts at once.
             if purpose == "base" and tree in self._red_bases:
@@ -75,7 +83,7 @@ class Gatekeeper:
                     finally:
                         watcher.end("cancelled")
             if report.green:
-                self._store.add_green(tree, self._runner.fingerprint)
+                self._store.add_green(tree, fingerprint)
             elif purpose == "base":
                 self._red_bases[tree] = report
                 self._emit(Notice(level="warning", text=_red_base_notice(report)))

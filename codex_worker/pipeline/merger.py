@@ -62,10 +62,10 @@ class Merger:
         """Whether it holds `count` changes, and can do nothing for any of them."""
         return self._resting and not self.queue.running and len(self._submitted) == count > 0
 
-    async def drain(self, *, paused: bool) -> None:
+    async def drain(self) -> None:
         async with self.between_steps:
             if not await self._follow_branch():  # the user may have mended the base
-                self._answer(self.queue.drain(paused=paused))
+                self._answer(self.queue.drain())
         self._wake()
 
     async def serve(self) -> None:

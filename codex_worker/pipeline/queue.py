@@ -87,11 +87,9 @@ class MergeQueue:
         """What to do now, given how many gate slots the queue may use in all."""
         return self._land() or self._blame() or self._cancel_doomed() or self._merge() or self._gate(slots)
 
-    def drain(self, *, paused: bool) -> Dismiss:
-        """Give up on the stack, as no task is left to turn it green. When `paused`, one may come in a later run."""
+    def drain(self) -> Dismiss:
+        """Give up on the stack, as no task is left to turn it green."""
         keys = [candidate.change.key for candidate in self.line]
-        if paused:
-            return self._dismiss(keys, Stranded("pending", None, "waits for other tasks to turn the red base green"))
         report = self._reports[Job(self.line[-1].commit)]
         if len(keys) == 1:
             return self._dismiss(keys, Culprit(self.line[0], tuple(r for r in report.results if not r.passed)))

@@ -58,15 +58,20 @@ class Run:
             await self.carry_out_decisions()
             self._begin_tasks()
             self._shop.crew.hand_out_slots()
-            if self._shop.merger.is_stuck_with(len(self._lives)):
-                under_review = any(record.state == "review" for record in self._ledger.records.values())
-                await self._shop.merger.drain(paused=under_review or bool(self._shop.halted))
-            elif not self._lives and not self._store.decisions():
+            stuck = self._shop.merger.is_stuck_with(len(self._lives))
+            if stuck and not self._may_go_on_later():
+                await self._shop.merger.drain()
+            elif (stuck or not self._lives) and not self._store.decisions():
+                for name in self._lives:
+                    self._ledger.move(self._key(name), "pending", None, "waits for others to turn the red base green")
                 return  # whoever posts a decision from now on waits for our lock, and runs it themselves
             self._make_spares()
             await self._bell.wait()
 
     # Scheduling
+
+    def _may_go_on_later(self) -> bool:
+        return bool(self._shop.halted) or any(record.state == "review" for record in self._ledger.records.values())
 
     def _begin_tasks(self) -> None:
         scheduler = self._scheduler

@@ -7,6 +7,7 @@
 Each step is saved before the next begins, so the same loop also resumes a task wherever a dead run left it.
 """
 
+from codex_worker.events import Reviewed
 from codex_worker.gates import GateResult
 from codex_worker.pipeline.attempt import Attempt
 from codex_worker.pipeline.changes import Change, Conflict, Culprit, OnBranch, Stranded, Suspect
@@ -17,7 +18,7 @@ from codex_worker.pipeline.workshop import Workshop
 from codex_worker.records import TaskRecord, Work
 from codex_worker.repo.merging import subjects
 from codex_worker.screen import Inspection
-from codex_worker.values import Finding
+from codex_worker.values import Finding, Usage
 
 MAX_CONFLICTS = 10
 MAX_NEW_THREADS = 5
@@ -91,8 +92,11 @@ class TaskLife:
     async def _hear_reviewer(self, findings: list[Finding]) -> Setback | Ending | None:
         work = self._work
         verdict = await self._shop.reviews.decide(self._task, work.base, work.commit, self._record.answer, findings)
-        if verdict.usage:
-            self._shop.spend(self._task.key, verdict.usage)
+        usage, findings = verdict.usage or Usage(), list(verdict.findings)
+        self._ledger.emit(
+            Reviewed(task=self._task.id, action=verdict.action, text=verdict.text, findings=findings, usage=usage)
+        )
+        self._shop.spend(self._task.key, usage)
         self._amend(findings=verdict.findings, approved=verdict.action == "land")
         match verdict.action:
             case "send_back":

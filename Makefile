@@ -1,0 +1,59 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+PYTEST := $(BIN)/pytest
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint test-wheel test-claude test-old-codex test-toolchains test-cluster soak bench pictures
+
+demo: .venv/.installed
+	$(BIN)/codex-worker demo
+
+test: .venv/.dev
+	$(PYTEST) -n auto --dist worksteal
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-wheel: .venv/.dev
+	bash .ci/wheel
+
+test-claude: .venv/.dev .venv/.claude
+	$(PYTEST) -m claude
+
+test-old-codex: .venv/.dev .venv/old-codex
+	OLD_CODEX=$(CURDIR)/.venv/old-codex/codex_cli_bin/bin/codex $(PYTEST) -m old_codex
+
+test-toolchains: .venv/.dev
+	bash -c '. .ci/toolchains && $(PYTEST) -m toolchains'
+
+test-cluster: .venv/.dev .venv/.ray
+	$(PYTEST) -m cluster
+
+soak: .venv/.dev
+	$(PYTEST) -m soak -s
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks
+
+pictures: .venv/.dev
+	$(BIN)/python docs/pictures.py
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev .venv/.claude: .venv/.installed
+	$(BIN)/python -m pip install --quiet --group $(subst .venv/.,,$@)
+	touch $@
+
+.venv/.ray: .venv/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[ray]"
+	touch $@
+
+.venv/old-codex: | .venv/.installed
+	$(BIN)/python -m pip install --quiet --target $@ openai-codex-cli-bin==0.153.4

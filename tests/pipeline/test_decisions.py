@@ -1,0 +1,107 @@
+"""approve, retry, steer, cancel, open and clean."""
+
+import threading
+from pathlib import Path
+
+from codex_worker.records import Decision
+from codex_worker.store import Store
+from codex_worker.testing import Turn
+from tests.project import makes
+from tests.support import until
+
+
+def store_of(project):
+    return Store(project.root / ".git/codex-worker")
+
+
+def test_a_live_run_takes_decisions_while_other_tasks_go_on(project):
+    go_on = threading.Event()
+    script = {
+        "Held": [makes("held"), makes("more")],
+        "Next": [Turn("cp more next")],
+        "Slow": [makes("slow", before=lambda: go_on.wait(120))],
+        "Stuck": [Turn("touch stuck; sleep 600")],
+    }
+    project.create(script, tags={"Next": "depends:Held"})
+    project.cw("run", "--review", "pm", "--detach")
+    assert "already live" in project.cw("run", "--detach", expect=2).stderr
+
+    until(lambda: project.outcome("Held") == ("review", None) and project.turns("Slow"))
+    assert project.outcome("Next") == ("pending", None)
+    assert "not held" in project.cw("approve", "Next", expect=2).stderr
+    project.cw("steer", "Slow", "mind the edge case")
+    project.cw("retry", "Held", "--feedback", "add $more too")
+    until(lambda: project.outcome("Held") == ("review", None))
+    assert "add $more too" in project.turns("Held")[1].prompt
+
+    until(lambda: project.turns("Stuck") and list(Path(project.record("Stuck").folder).glob("*/stuck")))
+    project.cw("cancel", "Stuck")
+    until(lambda: project.saved("stuck"))
+    project.cw("approve", "Held")
+    go_on.set()
+    with store_of(project) as store:
+        until(lambda: not store.is_live())
+    assert project.turns("Slow")[0].steered == ("mind the edge case",)
+
+    project.cw("approve", "Next", "Slow", expect=1)
+    assert (project.ticked(), project.outcome("Stuck")) == (["Held", "Next", "Slow"], ("cancelled", None))
+
+
+def test_an_approval_is_for_the_commit_that_was_seen(project):
+    project.create({"A": [makes("a"), makes("b")]})
+    project.cw("run", "--review", "pm", expect=3)
+    seen = project.record("A")
+    project.cw("retry", "A", expect=3)
+    with store_of(project) as store:
+        late = store.post(Decision(kind="approve", key=seen.key, commit=seen.work.commit))
+        project.cw("run", expect=3)
+        assert "has changed since" in store.take_refusal(late)
+    assert not project.landed("a")
+
+
+def test_a_decision_that_misses_a_retiring_run_is_still_carried_out(project):
+    project.create({"A": [makes("a")]})
+    project.cw("run", "--review", "pm", expect=3)
+    with store_of(project) as store:
+        with store.lock():  # a run that has looked for decisions for the last time
+            approval = project.start("approve", "A")
+            until(store.decisions)
+        assert approval.wait(60) == 0
+    assert project.landed("a")
+
+
+def test_cancelling_the_run_leaves_tasks_that_had_not_begun(project):
+    project.create({"A": [Turn("sleep 600")], "B": [makes("b")]}, config="parallel = 1")
+    run = project.start("run")
+    until(lambda: project.turns("A"))
+    project.cw("cancel")
+    assert run.wait(60) == 1
+    assert [project.outcome(name) for name in "AB"] == [("cancelled", None), ("pending", None)]
+    until(lambda: not project.processes())
+
+
+def test_a_persons_edits_survive_clean_and_go_back_to_the_worker(project):
+    project.create({"A": [makes("a", proof="none"), Turn("cp by-hand seen")]})
+    project.cw("run", expect=1)
+    folder, resume, _ = project.cw("open", "A").stdout.splitlines()
+    assert project.turns("A")[0].thread in resume
+    assert Path(folder, "a").exists()
+    Path(folder, "by-hand").write_text("mine\n")
+
+    assert "Kept the unlanded work of A" in project.cw("clean").stdout
+    project.git("gc", "-q", "--prune=now")
+    assert "has edits" in project.cw("approve", "A", expect=2).stderr
+    project.cw("retry", "A")
+    assert (project.read("seen"), project.landed("a")) == ("mine\n", True)
+
+    project.cw("clean")
+    assert (project.git("for-each-ref", "refs/codex-worker"), project.git("worktree", "list").count("\n")) == ("", 0)
+
+
+def test_unlanded_work_is_dropped_only_when_asked(project):
+    project.create({"A": [makes("a", proof="none")]})
+    project.cw("run", expect=1)
+    project.cw("clean")
+    assert project.saved("a")
+    project.cw("clean", "--unlanded")
+    assert (project.saved("a"), project.record("A")) == (False, None)

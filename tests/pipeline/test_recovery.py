@@ -1,0 +1,122 @@
+"""A run is killed at each of its steps, and the next one goes on."""
+
+import signal
+import threading
+
+import pytest
+
+import codex_worker
+from codex_worker.testing import Turn
+from tests.project import makes
+from tests.support import shim_git, until
+
+BEFORE, AFTER = "kill -9 $PPID; exit 1", '$real "$@"; kill -9 $PPID; exit'
+
+
+@pytest.mark.parametrize(
+    ("command", "kill", "turns"),
+    [
+        pytest.param("worktree add", AFTER, 1, id="making a worktree"),
+        pytest.param("write-tree", BEFORE, 2, id="saving the turn"),
+        pytest.param("commit-tree -p", AFTER, 1, id="merging"),
+        pytest.param("read-tree -m", BEFORE, 1, id="before the checkout is written"),
+        pytest.param("read-tree -m", AFTER, 1, id="before the branch moves"),
+        pytest.param("land --stdin", AFTER, 1, id="before the tick"),
+    ],
+)
+def test_a_kill_at_this_step_loses_and_repeats_nothing(project, tmp_path, monkeypatch, command, kill, turns):
+    project.create({"A": [Turn("echo once >> a"), Turn()]})
+    with monkeypatch.context() as patch:
+        shim_git(patch, tmp_path, f'*"{command}"*) {kill};;')
+        project.cw("run", expect=-signal.SIGKILL)
+    assert project.ticked() == []
+
+    assert codex_worker.run(project.root).ok
+    assert (project.read("a"), project.ticked(), len(project.turns("A"))) == ("once\n", ["A"], turns)
+    assert (project.git("rev-list", "--count", "main"), project.git("status", "--porcelain")) == ("2", "M Plans.md")
+    until(lambda: not project.processes())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=lambda ending: ending.name)
+def test_half_done_work_goes_back_to_its_thread(project, home, ending):
+    project.create({"A": [Turn("echo half > a; sleep 600"), Turn("echo rest >> a")]}, config="max_attempts = 1")
+    run = project.start("run")
+    until(lambda: list(home.glob(".cache/codex-worker/*/worker-*/*/a")))
+    if ending == signal.SIGKILL:
+        assert "already live" in project.cw("run", expect=2).stderr
+    run.send_signal(ending)
+    assert run.wait(60) == (-ending if ending == signal.SIGKILL else 130)
+    until(lambda: not project.processes())
+    assert project.saved("a") == (ending != signal.SIGKILL)
+
+    assert codex_worker.run(project.root).ok
+    first, second = project.turns("A")
+    assert (project.read("a"), second.thread) == ("half\nrest\n", first.thread)
+
+
+def test_a_kill_during_a_gate_ends_the_gate_and_costs_no_turn(project, tmp_path):
+    project.create({"A": [makes("a")]}, gate=f"test ! -e a -o -e {tmp_path}/go || {{ touch x; sleep 600; }}")
+    run = project.start("run")
+    until(lambda: list(tmp_path.glob("home/.cache/codex-worker/*/gate-*/*/x")))
+    run.kill()
+    until(lambda: not project.processes())
+    (tmp_path / "go").touch()
+    assert (codex_worker.run(project.root).ok, len(project.turns("A"))) == (True, 1)
+
+
+def test_an_open_task_that_has_landed_before_is_judged_by_the_branch(project):
+    project.create({"A": [makes("a")]})
+    codex_worker.run(project.root)
+
+    def run_after(*git):
+        project.git("checkout", "Plans.md")
+        project.git(*git)
+        assert codex_worker.run(project.root).ok
+        assert (project.landed("a"), project.ticked()) == (True, ["A"])
+        return len(project.turns("A")), int(project.git("rev-list", "--count", "main"))
+
+    assert run_after("commit", "--amend", "--no-edit", "--date=2020-01-01") == (1, 2)
+    assert run_after("reset", "--hard", "HEAD~") == (1, 2)
+    assert run_after("revert", "--no-edit", "HEAD") == (2, 4)
+
+
+def test_faults_that_are_not_the_workers_cost_no_attempt(project):
+    script = {
+        "Limit": [Turn(refuse=(429, "slow down")), makes("limit")],
+        "Down": [Turn(refuse=(500, "oops")), makes("down")],
+        "Full": [makes("full", proof="wrong"), Turn(fail="context_length_exceeded"), Turn()],
+        "Dead": [Turn(refuse=(500, "oops"))],
+    }
+    project.create(script, config="max_attempts = 2\nmax_outages = 1")
+    codex_worker.run(project.root, parallel=4)
+    assert project.ticked() == ["Limit", "Down", "Full"]
+    assert [project.record(name).attempts for name in script] == [0, 0, 1, 0]
+    assert project.outcome("Dead") == ("failed", "codex_failed")
+    old, _, new = project.turns("Full")
+    assert new.thread != old.thread
+    assert "has begun" in new.prompt
+
+
+def test_a_stall_costs_an_attempt(project):
+    never = threading.Event()
+    project.create({"A": [Turn(before=lambda: never.wait(60))]}, config="stall_timeout = 1\nmax_attempts = 1")
+    codex_worker.run(project.root)
+    assert project.outcome("A") == ("failed", "timeout")
+
+
+def test_a_spent_quota_stops_the_run_and_the_next_goes_on(project):
+    spent = Turn(refuse=(429, {"type": "usage_limit_reached", "message": "spent"}))
+    project.create({"A": [spent, makes("a")], "B": [makes("b")]}, config="max_attempts = 1\nparallel = 1")
+    result = codex_worker.run(project.root)
+    assert (result.exit_status, "quota" in result.stopped) == (1, True)
+    assert ([project.outcome(name) for name in "AB"], project.turns("B")) == ([("pending", None)] * 2, [])
+    assert codex_worker.run(project.root).ok
+
+
+def test_the_token_budget_stops_the_run_and_tokens_are_counted_once(project):
+    project.create({"A": [makes("a", proof="wrong"), Turn()]})
+    first = codex_worker.run(project.root, token_budget=1)
+    assert (first.exit_status, "budget" in first.stopped) == (1, True)
+    second = codex_worker.run(project.root)
+    assert (second.ok, second.usage.total) == (True, project.record("A").thread.usage.total - first.usage.total)
+    assert second.tasks[0].usage.total == first.usage.total + second.usage.total

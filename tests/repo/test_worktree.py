@@ -1,0 +1,136 @@
+import os
+
+import pytest
+
+from codex_worker.repo.pool import WorktreePool
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.worktree import remove
+from tests.support import Checkout
+
+pytestmark = pytest.mark.anyio
+
+FILES = {"a.txt": "a\n", "dir/b.txt": "b\n", ".gitignore": "*.log\n"}
+
+
+async def worktree_at(checkout, commit):
+    with WorktreePool(await Repository.open(checkout.root), "worker").lease() as worktree:
+        await worktree.reset(commit)
+        return worktree
+
+
+async def saved_changes(worktree, base):
+    tree = (await worktree.snapshot()).tree
+    return {change.path: change.new and change.new.mode for change in await worktree.repo.changes(base, tree)}
+
+
+def write(worktree, *names):
+    for name in names:
+        worktree.clear(name).write_text("new\n")
+
+
+async def test_a_snapshot_holds_every_kind_of_edit(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES))
+    write(worktree, "a.txt/inner", "new\nline *.txt", os.fsdecode(b"latin-\xe9"))
+    worktree.clear("dir").symlink_to("a.txt")
+    (worktree.path / ".gitignore").chmod(0o755)
+    assert await saved_changes(worktree, base) == {
+        "a.txt": None, "dir/b.txt": None, "dir": "120000", ".gitignore": "100755",
+        **dict.fromkeys(["a.txt/inner", "new\nline *.txt", os.fsdecode(b"latin-\xe9")], "100644"),
+    }
+
+
+async def test_caches_kept_and_supplied_files_stay_out(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES))
+    worktree.keep(["deps [1]"])
+    worktree.supply({"a.txt": b"the user's\n", ".env": b"KEY=1\n"})
+    write(worktree, "x.log", "dir/__pycache__/b.pyc", "node_modules/x/index.js", "deps [1]/lib", "real.txt")
+    assert list(await saved_changes(worktree, base)) == ["real.txt"]
+
+
+async def test_an_edit_to_a_supplied_file_is_seen(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES))
+    worktree.supply({"AGENTS.md": b"rules\n"})
+    write(worktree, "AGENTS.md")
+    assert list(await saved_changes(worktree, base)) == ["AGENTS.md"]
+
+
+async def test_supplying_never_writes_through_a_link(checkout, tmp_path):
+    (tmp_path / "victim").write_text("mine")
+    (checkout.root / "AGENTS.md").symlink_to(tmp_path / "victim")
+    worktree = await worktree_at(checkout, base := checkout.commit())
+    worktree.supply({"AGENTS.md": b"rules\n"})
+    assert (tmp_path / "victim").read_text() == "mine"
+    assert not await saved_changes(worktree, base)
+
+
+async def test_the_files_of_a_nested_repository_are_saved(checkout):
+    worktree = await worktree_at(checkout, checkout.commit(FILES))
+    Checkout(worktree.path / "vendor").write({"lib.py": "x\n"})
+    snapshot = await worktree.snapshot()
+    assert snapshot.nested == ("vendor",)
+    assert "vendor/lib.py" in await worktree.repo.files(snapshot.tree)
+
+
+async def test_reset_leaves_only_the_commit_and_what_is_kept(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES))
+    worktree.keep(["deps"])
+    write(worktree, "a.txt", "x.log", "stray/file", "deps/lib")
+    await worktree.snapshot()
+    await worktree.reset(base)
+    assert await worktree.untracked() == ["deps"]
+    assert (worktree.path / "a.txt").read_text() == "a\n"
+
+
+@pytest.mark.parametrize("lost", ["worktree", "registration"])
+async def test_a_broken_worktree_is_made_anew(checkout, lost):
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES))
+    remove(worktree.path if lost == "worktree" else checkout.root / ".git/worktrees")
+    assert ((await worktree_at(checkout, base)).path / "a.txt").exists()
+
+
+async def test_two_leases_never_share_a_worktree(checkout):
+    pool = WorktreePool(await Repository.open(checkout.root), "gate")
+    with pool.lease() as first, pool.lease(prefer=first.folder) as second:
+        assert first.path != second.path
+    with pool.lease(prefer=second.folder) as again:
+        assert again.path == second.path
+
+
+async def test_hooks_filters_and_monitors_from_the_tree_never_run(checkout, tmp_path):
+    script = f"#!/bin/sh\ntouch {tmp_path}/ran\ncat\n"
+    checkout.write({"hooks/post-checkout": script, ".gitattributes": "*.txt filter=tidy\n"})
+    (checkout.root / "hooks/post-checkout").chmod(0o755)
+    base = checkout.commit(FILES)
+    checkout.git("config", "core.hooksPath", "hooks")
+    for key in ("filter.tidy.clean", "filter.tidy.smudge", "core.fsmonitor"):
+        checkout.git("config", key, "hooks/post-checkout")
+    checkout.git("config", "filter.tidy.required", "true")
+    worktree = await worktree_at(checkout, base)
+    write(worktree, "a.txt")
+    assert list(await saved_changes(worktree, base)) == ["a.txt"]
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_odd_settings_and_inherited_variables_change_nothing(checkout, tmp_path, monkeypatch):
+    base = checkout.commit(FILES)
+    checkout.git("sparse-checkout", "set", "elsewhere")
+    for setting in ("color.ui=always", "diff.external=false", "core.ignoreStat=true", "diff.autoRefreshIndex=false"):
+        checkout.git("config", *setting.split("="))
+    other = Checkout(tmp_path / "other")
+    for name, value in {"DIR": other.root / ".git", "INDEX_FILE": tmp_path / "index", "WORK_TREE": other.root}.items():
+        monkeypatch.setenv(f"GIT_{name}", str(value))
+    worktree = await worktree_at(checkout, base)
+    write(worktree, "dir/b.txt")
+    assert list(await saved_changes(worktree, base)) == ["dir/b.txt"]
+    assert not (tmp_path / "index").exists()
+
+
+async def test_submodules_are_there_at_their_pinned_commit(checkout, tmp_path):
+    library = Checkout(tmp_path / "library")
+    library.commit({"lib.py": "pinned\n"})
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.root), "vendor/lib")
+    base = checkout.commit(FILES)
+    checkout.write({"vendor/lib/lib.py": "the user's edit\n"})
+    worktree = await worktree_at(checkout, base)
+    assert (worktree.path / "vendor/lib/lib.py").read_text() == "pinned\n"
+    assert not await saved_changes(worktree, base)

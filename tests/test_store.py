@@ -1,0 +1,47 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from codex_worker.errors import AlreadyRunning, SetupError
+from codex_worker.records import TaskRecord
+from codex_worker.store import FORMAT_VERSION, Store
+
+
+def test_reading_creates_nothing(tmp_path):
+    with Store(tmp_path / "state") as store:
+        assert (store.tasks(), store.run(), store.is_live()) == ([], None, False)
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_newer_format_is_refused_and_left_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    before = (tmp_path / "state.db").read_bytes()
+    with pytest.raises(SetupError, match="newer codex-worker"):
+        Store(tmp_path, create=True)
+    assert (tmp_path / "state.db").read_bytes() == before
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / "state.db").write_text("not a database" * 100)
+    with pytest.raises(SetupError, match="is damaged"):
+        Store(tmp_path)
+
+
+def test_an_id_means_its_latest_task(tmp_path):
+    with Store(tmp_path, create=True) as store:
+        for key, task_id, run in (("a", "T1", 1), ("b", "T2", 1), ("c", "T1", 2)):
+            store.save(TaskRecord(key=key, id=task_id, title="'; DROP TABLE tasks; --", runs=(run,)))
+        assert store.named("t1").key == "c"
+        assert [record.key for record in store.tasks()] == ["b", "c"]
+        assert len(store.tasks(superseded=True)) == 3
+
+
+def test_one_run_holds_the_lock(tmp_path):
+    with Store(tmp_path, create=True) as first, Store(tmp_path) as second:
+        with first.lock():
+            assert second.is_live()
+            with pytest.raises(AlreadyRunning), second.lock(patience=0):
+                pass
+        assert not second.is_live()
