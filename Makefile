@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-wheel test-claude test-old-codex test-toolchains test-cluster soak bench pictures
+.PHONY: demo test lint test-wheel test-claude test-old-codex test-toolchains test-cluster soak bench pictures skills
 
 demo: .venv/.installed
 	$(BIN)/codex-worker demo
@@ -40,6 +40,9 @@ bench: .venv/.dev
 
 pictures: .venv/.dev
 	$(BIN)/python docs/pictures.py
+
+skills: .venv/.installed
+	$(BIN)/python -c "from pathlib import Path; from codex_worker.cli.skills import write_plugin; write_plugin(Path())"
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -12,11 +12,18 @@ if TYPE_CHECKING:
     from codex_worker.errors import CodexWorkerError, SetupError
     from codex_worker.pipeline.conduct import RunResult
     from codex_worker.pipeline.orchestrator import Orchestrator, run
+    from codex_worker.review.answers import Clearance, Remark, Review, ReviewRequest
+    from codex_worker.values import Finding
 
 __all__ = [
+    "Clearance",
     "CodexWorkerError",
+    "Finding",
     "Orchestrator",
     "Proof",
+    "Remark",
+    "Review",
+    "ReviewRequest",
     "RunResult",
     "SetupError",
     "agents_hash",
@@ -25,20 +32,19 @@ __all__ = [
     "verify_proof",
 ]
 
-_HOMES = {
-    "CodexWorkerError": "errors",
-    "Orchestrator": "pipeline.orchestrator",
-    "Proof": "briefing.proof",
-    "RunResult": "pipeline.conduct",
-    "SetupError": "errors",
-    "agents_hash": "briefing.proof",
-    "build_instructions": "briefing.instructions",
-    "run": "pipeline.orchestrator",
-    "verify_proof": "briefing.proof",
+_MODULES = {
+    "briefing.instructions": ["build_instructions"],
+    "briefing.proof": ["Proof", "agents_hash", "verify_proof"],
+    "errors": ["CodexWorkerError", "SetupError"],
+    "pipeline.conduct": ["RunResult"],
+    "pipeline.orchestrator": ["Orchestrator", "run"],
+    "review.answers": ["Clearance", "Remark", "Review", "ReviewRequest"],
+    "values": ["Finding"],
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

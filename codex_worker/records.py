@@ -94,6 +94,8 @@ class TaskRecord(Value):
     """Turns lost through no fault of the worker, by cause."""
     usage: Usage = Field(default_factory=Usage)
 
+    owes_review: bool = False
+    """It was begun under a reviewer. A later run that was not told otherwise will not land it unseen."""
     thread: Thread | None = None
     work: Work | None = None
     feedback: str = ""

@@ -45,7 +45,9 @@ class Attempt:
                 self._assignment.role, self._assignment.instructions, agents_file, thread.id if thread else None
             )
             old_folder = Path(self._record.folder) if self._record.folder else None
-            self._ledger.move(key, "working", work=work)
+            self._ledger.move(
+                key, "working", work=work, owes_review=shop.reviews.sees_every_change or self._record.owes_review
+            )
             async with shop.crew.seat(fitting, work.commit, old_folder) as seat:
                 prompt = self._prompt(work, seat.worktree.path if old_folder != seat.worktree.folder else None)
                 self._ledger.update(key, turns=self._record.turns + 1, folder=str(seat.worktree.folder), unsaved=True)

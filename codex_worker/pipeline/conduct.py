@@ -90,7 +90,7 @@ async def conduct(project: Project, reviewer: Reviewer | None, listener: Emit, e
                 await run.to_the_end()
         except BaseException as error:
             interrupted = isinstance(error, anyio.get_cancelled_exc_class() | KeyboardInterrupt)
-            why = "Interrupted. `codex-worker run` goes on from here." if interrupted else str(error)
+            why = "Interrupted. The same command goes on from here." if interrupted else str(error)
             _close(ledger, INTERRUPTED if interrupted else 1, why, shop.usage if shop else Usage())
             raise
         question = _offer_to_plan(project, plan, ledger)

@@ -45,9 +45,9 @@ def judge(result: TurnResult, proof: Proof, *, changed: bool, read_only: bool) -
         said = fault.message
         match fault.kind:
             case "quota":
-                return Halt(f"Codex's quota is spent ({said}). When it is renewed, `codex-worker run` goes on.")
+                return Halt(f"Codex's quota is spent ({said}). When it is renewed, the same command goes on.")
             case "login":
-                return Halt(f"Codex has lost its login ({said}). After `codex login`, `codex-worker run` goes on.")
+                return Halt(f"Codex has lost its login ({said}). After `codex login`, the same command goes on.")
             case "rate_limit":
                 return Setback("codex_failed", said, excuse="rate_limit")
             case "outage" | "interrupted":

@@ -181,7 +181,7 @@ class Orchestrator:
         try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
-            raise CodexWorkerError(f"{error}. Once that is mended, `codex-worker run` goes on.") from error
+            raise CodexWorkerError(f"{error}. Once that is mended, the same command goes on.") from error
         finally:
             while self._streams:
                 self._streams.pop().close()

@@ -139,7 +139,7 @@ class Run:
     async def _prepare_for(self, decision: Decision) -> None:
         """Do the part of a decision that is safe to do twice."""
         if not decision.key:
-            self._shop.halt("The run was cancelled. `codex-worker run` goes on with the tasks that had not begun.")
+            self._shop.halt("The run was cancelled. The same command goes on with the tasks that had not begun.")
             for name in list(self._lives):
                 await self._stop(name, "cancelled" if self._record(name).work else "pending")
             return

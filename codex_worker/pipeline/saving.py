@@ -40,9 +40,7 @@ def require_disk_space(repo: Repository) -> None:
     """A failure on a full disk is nobody's fault, and must not be taken for a worker's."""
     for folder in (repo.git_dir, repo.cache_dir):
         if folder.exists() and shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-            raise CodexWorkerError(
-                f"The disk that holds {folder} is full. Free some space; `codex-worker run` goes on."
-            )
+            raise CodexWorkerError(f"The disk that holds {folder} is full. Free some space; the same command goes on.")
 
 
 def _rescue(worktree: Worktree, record: TaskRecord, error: GitError) -> Unsaveable:

@@ -17,6 +17,7 @@ from codex_worker.pipeline.saving import keep, require_disk_space
 from codex_worker.pipeline.workshop import Workshop
 from codex_worker.records import TaskRecord, Work
 from codex_worker.repo.merging import subjects
+from codex_worker.review import Verdict
 from codex_worker.screen import Inspection
 from codex_worker.values import Finding, Usage
 
@@ -39,6 +40,12 @@ class TaskLife:
     def _work(self) -> Work:
         assert self._record.work
         return self._record.work
+
+    @property
+    def _owes_review(self) -> bool:
+        """Whether an earlier run's review is due, and this run has no reviewer only by default."""
+        shop = self._shop
+        return self._record.owes_review and not shop.reviews.sees_every_change and shop.project.options.review is None
 
     async def live(self) -> None:
         while True:
@@ -67,7 +74,9 @@ class TaskLife:
         if seen.conflicted:
             detail = f"conflict markers are left in {', '.join(seen.conflicted)}"
             return Setback("conflict", detail, "markers", {"paths": seen.conflicted})
-        needs_review = not work.approved and (self._shop.reviews.sees_every_change or seen.findings)
+        needs_review = not work.approved and (
+            self._shop.reviews.sees_every_change or self._owes_review or seen.findings
+        )
         result = await self._review(seen) if needs_review else None
         while not result:
             result = await self._queue(seen)
@@ -92,6 +101,8 @@ class TaskLife:
     async def _hear_reviewer(self, findings: list[Finding]) -> Setback | Ending | None:
         work = self._work
         verdict = await self._shop.reviews.decide(self._task, work.base, work.commit, self._record.answer, findings)
+        if self._owes_review and verdict.action == "land":
+            verdict = Verdict("hold", "it was begun under review, and nobody has seen it yet")
         usage, findings = verdict.usage or Usage(), list(verdict.findings)
         self._ledger.emit(
             Reviewed(task=self._task.id, action=verdict.action, text=verdict.text, findings=findings, usage=usage)

@@ -44,6 +44,6 @@ class Workshop:
         self.ledger.update(key, usage=self.ledger[key].usage + usage)
         budget = self.project.config.token_budget
         if budget and self.usage.total >= budget:
-            self.halt(f"The budget of {budget:,} tokens is spent. `codex-worker run` goes on with a fresh one.")
+            self.halt(f"The budget of {budget:,} tokens is spent. The same command goes on with a fresh one.")
             for _, scope in self.turns.values():
                 scope.cancel()

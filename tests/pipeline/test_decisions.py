@@ -105,3 +105,10 @@ def test_unlanded_work_is_dropped_only_when_asked(project):
     assert project.saved("a")
     project.cw("clean", "--unlanded")
     assert (project.saved("a"), project.record("A")) == (False, None)
+
+
+def test_work_begun_under_review_does_not_land_unseen_in_a_plain_run(project):
+    project.create({"A": [makes("a", proof="wrong"), Turn()]})
+    project.cw("run", "--review", "pm", "--token-budget", "1", expect=1)
+    project.cw("run", expect=3)
+    assert (project.outcome("A"), project.landed("a")) == (("review", None), False)

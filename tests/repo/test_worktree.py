@@ -34,7 +34,10 @@ async def test_a_snapshot_holds_every_kind_of_edit(checkout):
     worktree.clear("dir").symlink_to("a.txt")
     (worktree.path / ".gitignore").chmod(0o755)
     assert await saved_changes(worktree, base) == {
-        "a.txt": None, "dir/b.txt": None, "dir": "120000", ".gitignore": "100755",
+        "a.txt": None,
+        "dir/b.txt": None,
+        "dir": "120000",
+        ".gitignore": "100755",
         **dict.fromkeys(["a.txt/inner", "new\nline *.txt", os.fsdecode(b"latin-\xe9")], "100644"),
     }
 
