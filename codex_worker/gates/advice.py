@@ -1,10 +1,106 @@
 """Recognises a gate that fails only because of the sandbox, and finds the narrowest setting that mends it."""
 
-from codex_worker.gates.runner import GateReport
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from codex_worker.config import FILE_NAME, Gate
+from codex_worker.gates import variables
+from codex_worker.gates.runner import SETUP, GateReport, GateResult
+from codex_worker.text import one_line
+
+_MISSING = r"KeyError|not set|unset|missing|required|undefined|not defined|unbound|must be set|NotPresent"
+_WRITE_REFUSED = r"Read-only file system|EROFS"
+_PATH = re.compile(r"""['"‘`](/[^'"’`]+)['"’`]|(?:^|(?<=\s))(/[^:]+?)(?=:|$)""")
+_PROXY_REFUSED = r"blocked-by-allowlist|not in allowlist|tunnel.*(?:403|unsuccessful)|403.*(?:proxy|tunnel)|ProxyError"
+_DOMAIN = re.compile(r"""(?:https?://|host["']?[:=] ?["']|EAI_AGAIN |ENOTFOUND |lookup )((?:[\w-]+\.)+[a-z]{2,})\b""")
+_NO_ROUTE = r"EAI_AGAIN|ENETUNREACH|Network is unreachable|Temporary failure in name resolution|Could not resolve host"
+_CONNECTION_REFUSED = r"Connection ?refused|ECONNREFUSED|Could(?:n't| not) connect|Failed to connect"
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{0,8}(?:port\W{1,2})?(\d{2,5})\b")
+_SOCKET_REFUSED = r"(?:connect|listen) EPERM|(?:socket|\.sock|dial unix)(?:.*\n){0,3}?.*operation not permitted"
+_NESTING_REFUSED = r"no new privileges|No usable sandbox|(?:bwrap|unshare|mount): .*(?:permi|superuser)"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    gate: str
+    cause: str
+    key: str
+    value: bool | list[str]
+
+    def applied_to(self, gate: Gate) -> Gate:
+        had = getattr(gate, self.key)
+        value: object = self.value
+        if isinstance(self.value, list) and had and had is not True:
+            value = had | variables.requested(self.value) if isinstance(had, dict) else had + self.value
+        return gate.model_copy(update={self.key: value})
+
+    def __str__(self) -> str:
+        setting = f"{self.key} = {json.dumps(self.value, ensure_ascii=False)}"
+        if self.gate == SETUP:
+            return f"The set-up {self.cause}. Add `setup_{setting}` to {FILE_NAME}."
+        return f"The gate `{self.gate}` {self.cause}. Add `{setting}` to its [[gates]] table in {FILE_NAME}."
 
 
 def sandbox_advice(report: GateReport) -> str | None:
-    for result in report.results:
-        if "Read-only file system" in result.output:
-            return f"Gate `{result.name}` writes outside its worktree. Name that folder in its `writable`."
-    return None
+    """Where the output shows that the sandbox made a gate fail, the setting that would mend it."""
+    return " ".join(one_line(str(remedy), 600) for remedy in remedies(report)) or None
+
+
+def remedies(report: GateReport) -> list[Remedy]:
+    """The narrowest remedy for each failed gate that has one."""
+    found = (next(_remedies(result), None) for result in report.results if not result.passed)
+    return [remedy for remedy in found if remedy]
+
+
+def _remedies(result: GateResult) -> Iterator[Remedy]:
+    name, output = result.name, result.output
+
+    def lines(pattern: str) -> str:
+        return "\n".join(line for line in output.split("\n") if re.search(pattern, line, re.IGNORECASE))
+
+    withheld = os.environ.keys() - variables.toolchain(browsers=True).keys() - {"HOME", "TMPDIR", "PWD", "CI"}
+    if needed := sorted(withheld.intersection(re.findall(r"\b[A-Z][A-Z0-9_]+\b", lines(_MISSING)))):
+        yield Remedy(name, "needs a variable that the sandbox withholds", "env", needed)
+    if name == SETUP:
+        return
+    paths = [
+        Path(quoted or bare) for line in lines(_WRITE_REFUSED).split("\n") for quoted, bare in _PATH.findall(line)[-1:]
+    ]
+    if any(".git" in path.parts for path in paths):
+        yield Remedy(name, "writes to the git directory, which the sandbox forbids", "sandbox", False)
+    if folders := sorted({_folder_for(path) for path in paths} - {os.sep}):
+        yield Remedy(name, "writes outside its worktree, which the sandbox forbids", "writable", folders)
+    if refusals := lines(_PROXY_REFUSED):
+        domains = sorted(set(_DOMAIN.findall(refusals)))
+        yield Remedy(name, "calls a host that the sandbox blocks", "network", domains or True)
+    if lines(_NO_ROUTE):  # a client that ignores the proxy, which a list of domains would not help
+        yield Remedy(name, "needs the network, which the sandbox cuts off", "network", True)
+    if re.search(_SOCKET_REFUSED, output, re.IGNORECASE):
+        yield Remedy(name, "uses a Unix socket, which the sandbox forbids", "network", True)
+    if refusals := lines(_CONNECTION_REFUSED):
+        ports = set(map(int, _LOCAL_PORT.findall(refusals)))
+        if served := ports & _ports_in_use(ports):
+            yield Remedy(name, f"needs this machine's port {min(served)}, which the sandbox hides", "network", True)
+        elif not ports:
+            yield Remedy(name, "may need a server on this machine, which the sandbox hides", "network", True)
+    if lines(_NESTING_REFUSED):
+        yield Remedy(name, "needs privileges that the sandbox takes away", "sandbox", False)
+
+
+def _folder_for(path: Path) -> str:
+    """The nearest folder that exists, as only such a one can be made writable."""
+    folder = next(place for place in (path, *path.parents) if os.path.isdir(place))  # noqa: PTH112 (never raises)
+    return str("~" / folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder)
+
+
+def _ports_in_use(otherwise: set[int]) -> set[int]:
+    try:
+        return {each.laddr.port for each in psutil.net_connections("tcp") if each.laddr and each.status == "LISTEN"}
+    except psutil.AccessDenied:  # macOS tells only root
+        return otherwise

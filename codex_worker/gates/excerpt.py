@@ -14,7 +14,9 @@ _FAILURE = re.compile(
     r"^\s{0,8}(?:E {2,}|FAIL|ERROR\b|--- FAIL|not ok\b|●|✖|×|\d+\) |Traceback |panic:|_{3,} .+ _{3,}$|---- .+ ----$)"
     r"|(?:Error|Exception|\berror)(?:\[\w+\]| TS\d+)?:| panicked at "
 )
-_SUSPECT = re.compile(r"(?i)\b(?:errors?|fail(?:ed|ure)?|fatal|denied|not found)\b|\.\w+:\d+:")
+_SUSPECT = re.compile(
+    r"(?i)\b(?:errors?|fail(?:ed|ure)?|fatal|denied|refused|not found|not permitted|read-only)\b|\.\w+:\d+:"
+)
 
 
 def excerpt(output: str) -> str:

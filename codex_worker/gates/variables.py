@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_HARMLESS = """
+HARMLESS = """
     PATH LANG LANGUAGE LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_NUMERIC LC_TIME LOCALE_ARCHIVE TZ TZDIR USER LOGNAME
     SHELL SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS NIX_SSL_CERT_FILE
     CC CXX AR CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH
     SDKROOT DEVELOPER_DIR MACOSX_DEPLOYMENT_TARGET NIX_CFLAGS_COMPILE NIX_LDFLAGS JAVA_HOME DOTNET_ROOT ANDROID_HOME
     PYTHONPATH PYTHONUTF8 PYENV_VERSION CONDA_PREFIX CONDA_EXE NODE_PATH NODE_OPTIONS NODENV_VERSION RBENV_VERSION
     GEM_HOME GEM_PATH RUSTUP_TOOLCHAIN RUSTUP_AUTO_INSTALL RUSTFLAGS GOROOT GOFLAGS GOTOOLCHAIN GOEXPERIMENT CGO_ENABLED
-"""
+""".split()  # noqa: SIM905
 _CHOSEN_VERSION = re.compile(r"(ASDF|MISE)_[A-Z0-9_]+_VERSION")
 
 # Tools that look for themselves under HOME must be told where they are, as HOME moves.
@@ -40,13 +40,13 @@ _BROWSERS = {
     "PUPPETEER_CACHE_DIR": [".cache/puppeteer"],
 }
 
-_FOR_DOWNLOADS = """
+FOR_DOWNLOADS = """
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy GIT_SSL_CAINFO
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX PIP_TRUSTED_HOST PIP_CERT
     UV_DEFAULT_INDEX UV_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL UV_FIND_LINKS UV_NATIVE_TLS UV_OFFLINE
     NPM_CONFIG_REGISTRY npm_config_registry YARN_NPM_REGISTRY_SERVER COREPACK_NPM_REGISTRY COREPACK_INTEGRITY_KEYS
     CARGO_HTTP_CAINFO
-"""
+""".split()  # noqa: SIM905
 _DOWNLOAD_SETTINGS = {
     "NPM_CONFIG_USERCONFIG": [".npmrc"],
     "PIP_CONFIG_FILE": [".config/pip/pip.conf", "Library/Application Support/pip/pip.conf", ".pip/pip.conf"],
@@ -56,13 +56,13 @@ _LOGIN_IN_ADDRESS = re.compile(r"(?:^|//)[^/@\s]+@")
 
 def toolchain(*, browsers: bool) -> dict[str, str]:
     """What it takes to find and run the user's tools, and the browsers that their test runners have downloaded."""
-    names = [*_HARMLESS.split(), *filter(_CHOSEN_VERSION.fullmatch, sorted(os.environ))]
+    names = [*HARMLESS, *filter(_CHOSEN_VERSION.fullmatch, sorted(os.environ))]
     return {"PATH": os.defpath} | _passed(names) | _located(_TOOL_FOLDERS | (_BROWSERS if browsers else {}))
 
 
 def downloads() -> dict[str, str]:
     """The user's mirrors and proxies, less any address that holds a login."""
-    passed = _passed(_FOR_DOWNLOADS.split())
+    passed = _passed(FOR_DOWNLOADS)
     harmless = {name: value for name, value in passed.items() if not _LOGIN_IN_ADDRESS.search(value)}
     return harmless | _located(_DOWNLOAD_SETTINGS)
 

@@ -1,0 +1,72 @@
+"""`codex-worker init`: the files that a project starts with."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from codex_worker.cli.skills import install_skills
+from codex_worker.codex.binary import toml
+from codex_worker.config import FILE_NAME, Config
+from codex_worker.errors import SetupError
+from codex_worker.gates.detect import detect_gates
+from codex_worker.repo.repository import Repository
+from codex_worker.templating import render
+from codex_worker.text import one_line, read_text
+
+_CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
+
+
+def initialize(folder: Path) -> None:
+    root = Repository.locate(folder).root
+    config = Config.load(root)
+    gates = detect_gates(root) if config.gates is None else config.gates
+    starter = partial(_starter, root)
+    texts: dict[str, Callable[[], str]] = {
+        FILE_NAME: lambda: starter(FILE_NAME, gates=[(toml(gate.name), toml(gate.run)) for gate in gates]),
+        "AGENTS.md": lambda: starter("AGENTS.md", commands=[gate.run for gate in gates], guidance=_guidance(root)),
+        config.plan: lambda: starter("Plans.md"),
+    }
+    for name, text in texts.items():
+        if os.path.lexists(root / name):
+            print(f"Kept   {one_line(name)}")
+        else:
+            _create(root / name, text())
+            print(f"Wrote  {one_line(name)}")
+    for path in install_skills(root):
+        print(f"Wrote  {path.relative_to(root)}")
+    print()
+    for gate in gates:
+        print(one_line(f"Gate {gate.name}: {gate.run}"))
+    if config.gates is None and not gates:
+        print(f"No tests were found. Add a gate to {FILE_NAME}.")
+    print(f"Next: add tasks to {one_line(config.plan)}, check with `codex-worker doctor`, then `codex-worker run`.")
+
+
+def _starter(root: Path, name: str, **values: object) -> str:
+    return render(f"starter/{name}.j2", root, **values)
+
+
+def _guidance(root: Path) -> str:
+    """What CLAUDE.md says. Codex knows no `@path` imports, so each becomes a request to read that file."""
+    parts = []
+    for path in (root / name for name in _CLAUDE_FILES if (root / name).is_file()):
+        text = re.sub(r"\A\s*# .*\n|(?m:^@(?:\.\.?/)?AGENTS\.md *$)", "", read_text(path))
+        folder = path.parent.relative_to(root)
+
+        def request(found: re.Match[str], folder: Path = folder) -> str:
+            target = os.path.normpath(folder / found[1])
+            return f"Read `{target}`." if os.path.lexists(root / target) else found[0]
+
+        parts.append(re.sub(r"(?m)^@(\S+) *$", request, text).strip())
+    return "\n\n".join(filter(None, parts))
+
+
+def _create(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run `init` again.") from error

@@ -1,0 +1,120 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codex_worker.config import Config
+from codex_worker.errors import SetupError
+from codex_worker.gates import choose_gates
+from codex_worker.gates.ecosystems.python_projects import Project
+from tests.gates.test_python import make_venv
+
+UNITTEST = "import unittest\nclass T(unittest.TestCase): ...\n"
+PYTEST = "python3 -m pytest -q"
+
+
+def package(scripts, **more):
+    return json.dumps({"scripts": scripts, **more})
+
+
+def detected(checkout, files):
+    checkout.commit(files)
+    return [(gate.name, gate.run) for gate in choose_gates(checkout.root, Config())]
+
+
+@pytest.mark.parametrize(
+    ("files", "gates"),
+    [
+        (
+            {"pyproject.toml": "[tool.mypy]\n[tool.ruff]\nfix = true\n", "src/a.py": "", "tests/test_a.py": ""},
+            [("lint", "python3 -m ruff check --no-fix ."), ("types", "python3 -m mypy src"), ("test", PYTEST)],
+        ),
+        ({"setup.cfg": "[mypy]\nfiles = a\n"}, [("types", "python3 -m mypy")]),
+        ({"test_a.py": ""}, [("test", PYTEST)]),
+        (
+            {
+                "package.json": "\ufeff"
+                + package({"test": "jest", "lint": "absent .", "typecheck": "tsc"}, devDependencies={"typescript": "5"})
+            },
+            [("types", "npm run typecheck"), ("test", "npm run test")],
+        ),
+        (
+            {
+                "package.json": package({}, workspaces=["p/*"]),
+                "p/a/package.json": package({"test": "jest", "build": "tsc"}, main="dist/index.js"),
+            },
+            [("build", "npm run build --workspaces --if-present"), ("test", "npm run test --workspaces --if-present")],
+        ),
+        ({"Cargo.toml": "[package]"}, [("test", "cargo test --workspace")]),
+        (
+            {"go.mod": "module a", "Makefile": "X := 1\nlint test:\n\ttrue\ntypecheck: x\n"},
+            [("lint", "go vet ./..."), ("types", "make typecheck"), ("test", "go test ./...")],
+        ),
+        ({"Makefile": "test := 1\ncheck:\r\n\ttrue\r\n"}, [("test", "make check")]),
+        (
+            {"api/pyproject.toml": "", "api/test_a.py": "", "my web/package.json": package({"test": "jest"})}
+            | {"examples/go.mod": "module a"},
+            [("test-python-api", f"cd ./api && {PYTEST}"), ("test-node-my web", "cd './my web' && npm run test")],
+        ),
+    ],
+)
+def test_gates_come_from_what_the_project_declares_cheapest_first(checkout, files, gates):
+    assert detected(checkout, files) == gates
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        ({"tests/test_a.py": UNITTEST}, "python3 -m unittest discover -s tests"),
+        ({"tests/test_a.py": UNITTEST, "tests/__init__.py": ""}, "python3 -m unittest discover -s ."),
+        ({"tests/test_a.py": UNITTEST, "tests/deep/test_b.py": UNITTEST}, PYTEST),
+        ({"shop/tests.py": UNITTEST, "manage.py": ""}, "python3 manage.py test"),
+    ],
+)
+def test_without_pytest_unittest_is_chosen_only_where_it_finds_every_test(checkout, files, command):
+    make_venv(checkout.root / ".venv")
+    assert detected(checkout, files | {".gitignore": ".venv"}) == [("test", command)]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {},
+        {"package.json": package({"test": 'echo "Error: no test specified" && exit 1'})},
+        {"package.json": "[" * 9999},
+    ],
+)
+def test_with_nothing_to_detect_it_shows_the_lines_to_add(checkout, files):
+    with pytest.raises(SetupError, match=r"\[\[gates\]\]\nname"):
+        detected(checkout, files)
+    assert choose_gates(checkout.root, Config(gates=[])) == []
+
+
+def test_requirements_are_read_from_every_usual_place_but_never_sought_by_name_when_they_have_a_source(checkout):
+    pyproject = """
+        project.dependencies = ["a>=1", "private", "b @ file:///b"]
+        project.optional-dependencies = { test = ["c"], docs = ["x"] }
+        dependency-groups = { dev = ["d", { include-group = "x" }] }
+        tool.uv.sources.Private = { path = "../private" }
+        tool.poetry.dependencies = { python = "^3.9", e = "^0.2.3", f.version = "~1.2", g = "*", x.git = "x" }
+    """
+    lines = "-r other.txt\r\nh==1 \\\r\n  --hash=sha256:00\r\ni  # why\r\n-e .\r\n"
+    checkout.write({"pyproject.toml": pyproject, "requirements/dev.txt": lines, "requirements-docs.txt": "x"})
+    found = " ".join(sorted(map(str, Project(checkout.root).requirements)))
+    assert found == "a>=1 c d e==0.2.*,>=0.2.3 f==1.2.*,>=1.2 g h==1 i"
+
+
+KEYS = "project tool uv poetry name version dependencies dev group sources workspace members package source scripts"
+ANYTHING = st.recursive(
+    st.text(max_size=8) | st.integers(0, 9),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4),
+)
+
+
+@given(st.dictionaries(st.sampled_from(["project", "tool"]), ANYTHING))
+def test_a_pyproject_of_any_shape_can_be_read(tmp_path, pyproject):
+    project = Project(tmp_path)
+    vars(project)["pyproject"] = pyproject
+    assert "/" not in project.name and project.workspace([]) == [project]
+    assert all(requirement.name for requirement in project.requirements) and not project.version_files

@@ -1,0 +1,61 @@
+import json
+import re
+import tomllib
+
+from codex_worker.config import Config
+from codex_worker.testing import Turn
+
+SHOP = {"shop.py": "N = 1\n", "test_shop.py": "import shop\ndef test_n():\n    assert shop.N == 1\n"}
+
+
+def files_of(project):
+    paths = (path for path in project.root.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {path: path.read_bytes() for path in paths}
+
+
+def test_init_is_enough_for_doctor_and_safe_to_repeat(project):
+    claude = "\ufeff# Shop\r\n@AGENTS.md\r\nPrices are in {{ cents }}.\r\n@style.md\r\n@decorator\r\n"
+    project.commit(SHOP | {"CLAUDE.md": claude, "style.md": ""})
+    assert "python3 -m pytest -q" in project.cw("init").stdout
+    agents = project.read("AGENTS.md")
+    assert agents.endswith("\n\nPrices are in {{ cents }}.\nRead `style.md`.\n@decorator\n") and "pytest" in agents
+    assert json.loads(project.cw("plan", "--json").stdout)["tasks"] == [], "the example would be run"
+    assert "Broken code fails test" in project.cw("doctor").stdout
+    project.write({"AGENTS.md": "mine", "Plans.md": "mine"})
+    before = files_of(project)
+    assert "Wrote" not in project.cw("init").stdout and files_of(project) == before
+
+
+def test_every_commented_setting_of_the_starter_is_valid_and_no_link_is_written_through(project):
+    (project.root / "AGENTS.md").symlink_to("gone.md")
+    assert "Add a gate" in project.cw("init").stdout and not (project.root / "gone.md").exists()
+    config = Config.model_validate(
+        tomllib.loads(re.sub(r"(?m)^# (?=\w+ = |\[)", "", project.read("codex-worker.toml")))
+    )
+    assert config.gates[0].sandbox is False and "researcher" in config.roles
+
+
+def test_doctor_lists_every_problem_with_its_fix(project, home):
+    project.commit({"a.txt": ""})
+    with (home / ".codex/config.toml").open("a") as provider:
+        provider.write("requires_openai_auth = true\n")
+    said = project.cw("doctor", expect=1).stdout
+    assert all(fix in said for fix in ("`codex-worker init`", "[[gates]]", " login`", "ok    Sandbox", "4 to mend"))
+
+
+def test_doctor_catches_a_gate_that_cannot_fail(project):
+    project.create({"T1": [Turn()]}, gate="python3 test_shop.py | cat", files=SHOP)
+    assert "test passed with every source file broken" in project.cw("doctor", expect=1).stdout
+
+
+def test_doctor_tries_the_settings_that_it_recommends(project, home, monkeypatch):
+    monkeypatch.setenv("DB_NAME", "x")
+    (home / "db").mkdir()
+    project.create({"T1": [Turn()]}, gate=f"set -u; touch '{home}/db/'$DB_NAME")
+    said = project.cw("doctor", expect=1).stdout
+    assert 'env = ["DB_NAME"]' in said and 'writable = ["~/db"]' in said and "With that, it passes." in said
+
+
+def test_doctor_names_an_ignored_file_that_a_gate_misses(project):
+    project.create({"T1": [Turn()]}, gate="cat .env", files={".gitignore": ".env\n", ".env": ""})
+    assert "A worktree lacks .env" in project.cw("doctor", expect=1).stdout

@@ -1,0 +1,76 @@
+"""Real package managers and compilers, with no config file. They install a few small public packages."""
+
+import hashlib
+
+import pytest
+
+from codex_worker.config import Config
+from codex_worker.gates import choose_gates
+from codex_worker.repo.worktree import remove
+from codex_worker.testing import Turn
+from tests.gates.samples import SAMPLES, create, user_variables
+from tests.support import HOST_ENV
+
+pytestmark = [pytest.mark.toolchains, pytest.mark.timeout(900)]
+
+
+@pytest.fixture(params=SAMPLES)
+def sample(request, project, tmp_path, monkeypatch):
+    for name, value in user_variables(HOST_ENV, tmp_path / "registry").items():
+        monkeypatch.setenv(name, value)
+    create(project, SAMPLES[request.param], tmp_path / "registry")
+    return SAMPLES[request.param]
+
+
+def users_things(project, home):
+    """The bytes of every file that git ignores in the checkout, and of all in HOME but Codex's and ours."""
+    ignored = project.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard").split("\0")
+    others = (path for path in home.rglob("*") if not {".codex", "codex-worker", "telemetry"} & set(path.parts))
+    paths = [*(project.root / name for name in ignored), *others]
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in paths if path.is_file()}
+
+
+def commit_aside(project, branch, files):
+    """The checkout goes back to main, so a gate that tested it rather than the commit would pass."""
+    project.git("switch", "-qc", branch)
+    project.commit(files)
+    project.git("switch", "-q", "main")
+
+
+def run_task(project, *turns):
+    project.model.script["<task>"] = list(turns)
+    project.cw("run", "--task", "Do <task>")
+    return project.model.turns("<task>")
+
+
+def test_gates_and_workers_test_the_commit_and_leave_the_users_things_alone(project, sample, home):
+    source, before = project.read(sample.source), users_things(project, home)
+    commit_aside(project, "harmless", {sample.source: source.replace("41 + 1", "1 + 41")})
+    commit_aside(project, "breaking", {sample.source: source.replace("41 + 1", "41 + 2")})
+    project.cw("check", "main", "harmless")
+    assert "test failed" in project.cw("check", "main", "breaking", expect=1).stdout
+    project.cw("check", "main", "harmless")
+
+    test = choose_gates(project.root, Config())[-1].run
+    steps = (f"sed -i 's/41 + ./{new}/' {sample.source}; {test}; echo status-$?" for new in ("41 + 2", "40 + 2"))
+    (turn,) = run_task(project, Turn("\n".join(steps)))
+    broken, mended = (part[:1] for part in turn.output.split("status-")[1:])
+    assert broken != "0" and mended == "0", turn.output
+    assert "40 + 2" in project.read(sample.source)
+    assert users_things(project, home) == before
+
+
+def test_a_task_can_add_a_dependency_and_later_commits_have_it(project, sample, home, tmp_path):
+    before = users_things(project, home)
+    run_task(project, Turn(sample.adds_dependency.replace("REGISTRY", str(tmp_path / "registry"))))
+    assert users_things(project, home) == before
+    remove(home / ".cache/codex-worker")
+    project.cw("check", "main")
+
+
+def test_a_fresh_clone_works_too(project, sample, tmp_path):
+    project.git("clone", "-q", ".", str(tmp_path / "clone"))
+    project.root = tmp_path / "clone"
+    commit_aside(project, "breaking", {sample.source: project.read(sample.source).replace("41 + 1", "41 + 2")})
+    project.cw("check", "main")
+    project.cw("check", "main", "breaking", expect=1)
