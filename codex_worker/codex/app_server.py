@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from codex_worker.codex import protocol
-from codex_worker.codex.binary import ANSWER_SECONDS, Codex
+from codex_worker.codex.binary import ANSWER_SECONDS, KEY_VARIABLE, Codex
 from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.items import report_item
 from codex_worker.codex.servers import failure_notice
@@ -17,12 +17,14 @@ from codex_worker.codex.wire import Connection, Json, connect, understood
 
 @asynccontextmanager
 async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
-    argv = codex.command("app-server", settings=process_settings(worker))
-    env = process_environment(codex, worker)
+    settings, env = process_settings(worker), process_environment(codex, worker)
+    if key := env.get(KEY_VARIABLE):  # only `exec` reads it by itself; the user's saved login stays as it is
+        settings["cli_auth_credentials_store"] = "ephemeral"
+    argv = codex.command("app-server", settings=settings)
     async with connect(argv, cwd=worker.sandbox.folder, env=env, grace=grace(worker)) as server:
         session = _Session(server, worker)
         with understood("its answers at the start"):
-            await session.open()
+            await session.open(key)
         yield session
 
 
@@ -36,10 +38,12 @@ class _Session:
         self._early: list[tuple[str, Json]] = []
         server.on_notification = self._notice
 
-    async def open(self) -> None:
+    async def open(self, key: str | None) -> None:
         server, worker = self._server, self._worker
         await server.call("initialize", protocol.Initialize().sent())
         await server.send({"method": "initialized"})
+        if key:
+            await server.call("account/login/start", protocol.KeyLogin(api_key=key).sent())
         config = thread_settings(worker, (await server.call("config/read", {}))["config"])
         start = protocol.ThreadStart(
             config=config,

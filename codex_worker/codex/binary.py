@@ -20,6 +20,7 @@ from codex_worker.errors import SetupError
 from codex_worker.text import one_line
 
 INSIDE_VARIABLE = "CODEX_WORKER_INSIDE"
+KEY_VARIABLE = "CODEX_API_KEY"
 ANSWER_SECONDS = 60
 
 UNUSED_FEATURES = dict.fromkeys(
@@ -78,19 +79,24 @@ class Codex:
     async def require_login(self) -> None:
         """Refuse a Codex that is logged out, unless its model provider needs no OpenAI account."""
         try:
-            answer = await self.ask("account/read")
+            # With a broken config, Codex falls back to its defaults and would only seem logged out.
+            _, answer = await self._ask("config/read", "account/read")
         except CodexFault as error:
             raise SetupError(f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`.") from error
-        if answer.get("requiresOpenaiAuth") and not answer.get("account"):
-            raise SetupError(f"Codex is logged out. Run `{self.typed} login`.")
+        if answer.get("requiresOpenaiAuth") and not (answer.get("account") or os.environ.get(KEY_VARIABLE)):
+            raise SetupError(f"Codex is logged out. Run `{self.typed} login`, or set {KEY_VARIABLE}.")
 
-    async def ask(self, method: str) -> Json:
-        """The app server's answer to one question about the user's own set-up."""
+    async def users_config(self) -> Json:
+        """The config that Codex has outside any project."""
+        (answer,) = await self._ask("config/read")
+        return answer.get("config") or {}
+
+    async def _ask(self, *methods: str) -> list[Json]:
         argv = self.command("app-server", settings={"features": UNUSED_FEATURES})
         with anyio.move_on_after(ANSWER_SECONDS):
             async with connect(argv, cwd=Path("/"), env=self.environment()) as server:
                 await server.call("initialize", Initialize().sent())
-                return await server.call(method, {})
+                return [await server.call(method, {}) for method in methods]
         raise CodexFault(Fault("timeout", f"Codex gave no answer in {ANSWER_SECONDS} s."))
 
     @property

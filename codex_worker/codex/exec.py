@@ -26,8 +26,7 @@ _TOO_PRIVATE = "its URL may hold a secret, which `codex exec` would show in its 
 
 @asynccontextmanager
 async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
-    with understood("its config"):
-        users = (await codex.ask("config/read"))["config"]
+    users = await codex.users_config()
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as scratch:
         yield _Session(codex, worker, users, Path(scratch))
 

@@ -30,7 +30,7 @@ _CONNECTION_CODES = {
 # `exec` and `mcp-server` give only words, and the app server files some errors under `other`.
 _BY_WORDS: dict[FaultKind, str] = {
     "failed": r"MCP servers? failed",  # whose status codes are not the model provider's
-    "thread_lost": r"no rollout found|(thread|session) not found|invalid (thread|session) id|thread/resume|"
+    "thread_lost": r"no rollout found|(thread|session) not found|invalid (thread|session) id|"
     r"failed to (read|load|resume) (thread|session|rollout)|active writer",
     "context_full": r"context window|context_length_exceeded",
     "quota": r"usage limit|quota exceeded|insufficient_quota|spend (limit|cap)|out of credits",

@@ -35,8 +35,7 @@ async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
         async with exec_backend.open_session(codex, worker) as session:
             yield session
         return
-    with understood("its config"):
-        settings = thread_settings(worker, (await codex.ask("config/read"))["config"])
+    settings = thread_settings(worker, await codex.users_config())
     argv = codex.command("mcp-server", settings=process_settings(worker))
     env = process_environment(codex, worker)
     async with connect(argv, cwd=worker.sandbox.folder, env=env, grace=grace(worker)) as server:

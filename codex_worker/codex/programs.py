@@ -3,9 +3,13 @@
 A server runs outside the sandbox, so code that it took from a worktree would be a worker's way out.
 """
 
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113 (pathlib raises on an argument that is too long to be a path)
+
 import os
 import re
+from collections.abc import Iterator
 from itertools import pairwise
+from os.path import exists, expanduser, isdir, isfile
 from pathlib import Path
 
 from codex_worker.config import McpServer
@@ -24,62 +28,80 @@ _PROJECT_RUNNERS = (
     *("npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "poetry", "pipenv", "pdm", "hatch", "pixi"),
     *("cargo", "go", "make", "just", "bundle", "composer", "mvn", "gradle", "mise"),
 )
-_FOLDER_OPTIONS = ("-C", "--cwd", "--dir", "--directory", "--prefix", "--project", "--manifest-path")
-_SOURCE_OPTIONS = ("--config", "--env-file", "--from", "--with", "--with-editable", "--require", "--import")
+_MOVING_OPTIONS = ("-C", "--cwd", "--directory")
+_PROJECT_OPTIONS = (*_MOVING_OPTIONS, "--dir", "--prefix", "--project", "--manifest-path")
+_PRELOAD_OPTIONS = ("-r", "--require", "--import", "--loader")
+_SOURCE_OPTIONS = (*_PRELOAD_OPTIONS, "--config", "--env-file", "--from", "--with", "--with-editable")
+_TEXT_OPTIONS = ("-m", "-c", "-e", "-W", "-X")
 
 
 def anchored(server: McpServer, root: Path) -> McpServer:
     """`server`, with whatever names its code pointed at `root`. Other paths, such as `.`, still mean the worktree."""
     assert server.command
     words = [part for word in (server.command, *server.args) for part in word.split()]
-    if any(_CODEX.fullmatch(Path(word).name) and not os.path.isdir(root / word) for word in words):  # noqa: PTH112
+    if any(_CODEX.fullmatch(Path(word).name) and not ("/" in word and isdir(root / word)) for word in words):
         raise SetupError("is Codex or codex-worker, and workers may not start workers. Take it out of the role.")
-    command = os.path.expanduser(server.command)  # noqa: PTH111
-    command = str(root / command) if "/" in command else command
+    command = str(root / expanduser(server.command)) if "/" in server.command else server.command
     program, args, env = Path(command).name, server.args, server.env
-    if program in _CONTAINERS:
+    if program in _CONTAINERS or (program in _SHELLS and any(re.match(r"""\s*cd\s+["']?/""", arg) for arg in args)):
         return server.model_copy(update={"command": command})
-    if _runs_the_folder(program, args):
+    if _runs_its_folder(program, args):
         raise SetupError(
-            f"starts with `{program}`, which would run a worker's files outside the sandbox. Name the server's "
+            f"starts `{program}` in a way that would run a worker's files outside the sandbox. Name the server's "
             "program itself, or start it in your checkout: `sh -c 'cd \"${CLAUDE_PROJECT_DIR}\" && ...'`."
         )
-    args = [_anchored_word(word, before, root) for before, word in pairwise([program, *args])]
+    args = list(_anchored_arguments(program, args, root))
     if program == "npx" and "--prefix" not in args:
         args = ["--prefix", str(root), *args]
-    if program == "uv":
+    if program == "uv" and "--directory" not in args:
         env = {"UV_PROJECT": str(root)} | env
-    if "PYTHONPATH" in env:
-        entries = (str(root / entry) for entry in env["PYTHONPATH"].split(os.pathsep))
-        env = env | {"PYTHONPATH": os.pathsep.join(entries)}
+    for name in {"PATH", "PYTHONPATH", "NODE_PATH"} & env.keys():
+        env = env | {name: os.pathsep.join(str(root / entry) for entry in env[name].split(os.pathsep))}
     if {"-m", "-c"} & {*args} and (program == "uv" or _PYTHON.fullmatch(program)):
-        # Python would look in its folder first. A Python too old to be told otherwise refuses `-P`.
+        # Python would look in its folder first. One that is too old to be told otherwise refuses `-P`.
         env = {"PYTHONSAFEPATH": "1", "PYTHONPATH": str(root)} | env
         args = args if program == "uv" else ["-P", *args]
     return server.model_copy(update={"command": command, "args": args, "env": env})
 
 
-def _runs_the_folder(program: str, args: list[str]) -> bool:
-    if program in _SHELLS and any(re.fullmatch(r"-[a-z]*c[a-z]*", arg) for arg in args):
-        return not any(re.match(r"""\s*cd\s+["']?/""", arg) for arg in args)
+def _runs_its_folder(program: str, args: list[str]) -> bool:
+    if program in _SHELLS:
+        return any(re.fullmatch(r"-[a-z]*c[a-z]*", arg) for arg in args)
     if program == "env":
-        return any(Path(arg).name in (*_PROJECT_RUNNERS, *_SHELLS, "npx", "uv") or arg == "-m" for arg in args)
-    return program in _PROJECT_RUNNERS and not any(arg.partition("=")[0] in _FOLDER_OPTIONS for arg in args)
+        return any(Path(arg).name in (*_PROJECT_RUNNERS, *_SHELLS, "npx", "uv", "-m") for arg in args)
+    options = [_option_and_value(before, word) for before, word in pairwise([program, *args])]
+    if program == "node":  # looks for a preloaded package in the `node_modules` of its folder
+        return any(option in _PRELOAD_OPTIONS and value[:1] not in ("", ".", "/") for option, value in options)
+    return program in _PROJECT_RUNNERS and not any(option in _PROJECT_OPTIONS for option, _ in options)
 
 
-def _anchored_word(word: str, before: str, root: Path) -> str:
-    if word.startswith("-"):
-        option, equals, value = word.partition("=")
-        return f"{option}={_anchored_word(value, option, root)}" if equals else word
-    if not word or word.startswith("${"):
-        return word
+def _anchored_arguments(program: str, args: list[str], root: Path) -> Iterator[str]:
+    launcher = program  # the last word that was no option, nor the value of one that we know
+    moved = False
+    for before, word in pairwise([program, *args]):
+        option, value = _option_and_value(before, word)
+        if value and not value.startswith("${") and not moved and _names_code(value, option, launcher, root):
+            yield word.removesuffix(value) + str(root / value)
+            moved = option in _MOVING_OPTIONS
+        else:
+            yield word
+        if not word.startswith("-") and option not in (*_SOURCE_OPTIONS, "-W", "-X"):
+            launcher = word
+
+
+def _option_and_value(before: str, word: str) -> tuple[str, str]:
+    option, _, value = word.partition("=") if word.startswith("-") else (before, "", word)
+    return option, value
+
+
+def _names_code(word: str, option: str, launcher: str, root: Path) -> bool:
     path = root / word
-    is_file, is_folder = os.path.isfile(path), os.path.isdir(path)  # noqa: PTH112, PTH113
-    names_code = (
-        before in _FOLDER_OPTIONS
-        or _INTERPRETER.fullmatch(before)
-        or (before in (*_SOURCE_OPTIONS, *_FETCHERS) and (is_file or is_folder or word.startswith(".")))
-        or (_CODE.fullmatch(word) and not word.startswith("@") and before not in ("-m", "-y", *_FETCHERS))
-        or (is_file and os.access(path, os.X_OK))
-    )
-    return str(path) if names_code else word
+    if option in _PROJECT_OPTIONS and launcher in (*_PROJECT_RUNNERS, *_FETCHERS, "uv", "run"):
+        return True
+    if option in _SOURCE_OPTIONS or launcher in _FETCHERS:  # a bare name there is a package
+        return isfile(path) or word.startswith(".") or (isdir(path) and "/" in word)
+    if option in _TEXT_OPTIONS and (launcher == "run" or _INTERPRETER.fullmatch(launcher)):
+        return False
+    if _INTERPRETER.fullmatch(launcher):
+        return not option.startswith("--") or exists(path) or bool(_CODE.fullmatch(word))
+    return bool(_CODE.fullmatch(word)) or (isfile(path) and os.access(path, os.X_OK))

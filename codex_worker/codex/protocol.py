@@ -32,6 +32,11 @@ class Initialize(Message):
     capabilities: dict[str, list[str]] = {"optOutNotificationMethods": _UNWANTED}
 
 
+class KeyLogin(Message):
+    type: Literal["apiKey"] = "apiKey"
+    api_key: str
+
+
 class ThreadStart(Message):
     """With no `cwd`, which would make Codex save trust in that folder, and no `sandbox`, which is in `config`."""
 

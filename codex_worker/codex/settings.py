@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from codex_worker.codex.binary import UNUSED_FEATURES, Codex
+from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.sandbox import distrust, policy
 from codex_worker.codex.turns import Worker
 from codex_worker.codex.wire import Json
@@ -43,7 +44,7 @@ def thread_settings(worker: Worker, users: Json) -> Json:
         # Else the turn starts without the tools of a server that is slow to start.
         "mcp_optional_startup_grace_ms": 0,
         "suppress_unstable_features_warning": True,
-        "skills": {"include_instructions": False} if role.settings.skills else None,
+        "skills": {"include_instructions": False} if "skills" in role.settings.model_fields_set else None,
         "model": role.settings.model or users.get("model"),
         "model_reasoning_effort": role.settings.effort,
     }
@@ -51,9 +52,16 @@ def thread_settings(worker: Worker, users: Json) -> Json:
 
 
 def _narrow(proxy: Json, users: object) -> None:
-    if isinstance(users, Mapping):
-        for table in ("domains", "unix_sockets"):
-            proxy[table] = dict.fromkeys(users.get(table) or (), "deny") | proxy.get(table, {})
+    if not (proxy["enabled"] and isinstance(users, Mapping)):
+        return
+    for table in ("domains", "unix_sockets"):
+        proxy[table] = dict.fromkeys(users.get(table) or (), "deny") | proxy.get(table, {})
+    if proxy["domains"].get("*") == "deny":  # which Codex does not take
+        message = (
+            'Your Codex config lets every domain ("*") through features.network_proxy, and that cannot be undone for '
+            "one worker. Move the entry to a profile of its own, or give the role `network = true`."
+        )
+        raise CodexFault(Fault("failed", message))
 
 
 def _servers(worker: Worker, users: Mapping[str, Json]) -> Json:

@@ -1,5 +1,6 @@
 """One backend, one scratch worktree and a scripted model: all that a test of a turn needs."""
 
+import json
 import os
 import subprocess
 import sys
@@ -67,8 +68,8 @@ class Bench:
 
     async def take(self, session: Session, turn: Turn, **options: Any) -> TurnResult:
         self.model.script[PROMPT] = [turn]
-        options = {"timeout": 120, "stall_timeout": 60, "on_signal": self.signals.append} | options
-        return await take_turn(session, PROMPT, **options)
+        usual: dict[str, Any] = {"timeout": 120, "stall_timeout": 60, "on_signal": self.signals.append}
+        return await take_turn(session, PROMPT, **usual | options)
 
     async def play(self, turn: Turn, **worker: Any) -> TurnResult:
         """One turn, in a session of its own."""
@@ -92,6 +93,6 @@ class Bench:
         return found
 
 
-def call(tool: str) -> str:
+def call(tool: str, **arguments: object) -> str:
     """JavaScript for `Turn.js` that calls an MCP tool, such as `notes__where`, or prints that it is refused."""
-    return f"try {{ text(await tools.mcp__{tool}({{}})) }} catch {{ text('REFUSED {tool}') }}\n"
+    return f"try {{ text(await tools.mcp__{tool}({json.dumps(arguments)})) }} catch {{ text('REFUSED {tool}') }}\n"

@@ -79,7 +79,7 @@ class IsolationContract(OnBench):
 
         bench.configure_codex(
             keys=f"notify = ['touch', '{bench.root}/ran-notify']",
-            tables=f"[mcp_servers.'my-own']\n{leaves('global')}\n[projects.'{bench.checkout}']\ntrust_level = 'trusted'",
+            tables=f"[mcp_servers.own]\n{leaves('global')}\n[projects.'{bench.checkout}']\ntrust_level = 'trusted'",
         )
         for folder in (bench.checkout, bench.sandbox.folder):
             (folder / ".codex").mkdir()

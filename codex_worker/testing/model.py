@@ -81,8 +81,8 @@ class ScriptedModel:
         with self._lock:
             return list(self._seen.get(key, ()))
 
-    def _reply(self, request: dict[str, Any]) -> _Reply:
-        playing = self._find_turn(request)
+    def _reply(self, request: dict[str, Any], headers: dict[str, str]) -> _Reply:
+        playing = self._find_turn(request, headers)
         if playing is None:
             return _refusal(400, "No key of the script occurs in this thread's messages.")
         turn, items = playing.turn, request["input"][playing.start + 1 :]
@@ -106,7 +106,7 @@ class ScriptedModel:
         usage = {**_USAGE, "total_tokens": 1050}
         return _stream(**{"output_item.done": {"item": item}, "completed": {"response": {"id": "1", "usage": usage}}})
 
-    def _find_turn(self, request: dict[str, Any]) -> _Playing | None:
+    def _find_turn(self, request: dict[str, Any], headers: dict[str, str]) -> _Playing | None:
         items, thread = request["input"], request["prompt_cache_key"]
         turn_id = json.loads(request["client_metadata"]["x-codex-turn-metadata"])["turn_id"]
         said = "\n".join(_said(items, "user"))
@@ -116,7 +116,7 @@ class ScriptedModel:
                 if key is None:
                     return None
                 start = max(index for index, item in enumerate(items) if item.get("role") == "user")
-                seen = Seen(thread, _text(items[start]["content"]), json.dumps(request, ensure_ascii=False))
+                seen = Seen(thread, _text(items[start]["content"]), json.dumps(request, ensure_ascii=False), headers)
                 earlier, turns = self._seen.setdefault(key, []), self.script[key]
                 self._playing[thread, turn_id] = _Playing(turns[min(len(earlier), len(turns) - 1)], seen, start)
                 earlier.append(seen)
@@ -163,7 +163,9 @@ class _Handler(BaseHTTPRequestHandler):
         data = self.rfile.read(length)
         if len(data) < length:
             raise ConnectionAbortedError
-        reply = self.server.model._reply(json.loads(data))
+        reply = self.server.model._reply(
+            json.loads(data), {name.lower(): value for name, value in self.headers.items()}
+        )
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
         self.end_headers()

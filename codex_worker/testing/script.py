@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -69,6 +69,8 @@ class Seen:
     prompt: str
     request: str
     """The turn's first request, whole, as JSON."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Those of that request, by lower-case name."""
     output: str = ""
     """What its commands and tools printed."""
     steered: tuple[str, ...] = ()

@@ -7,10 +7,6 @@ from codex_worker.testing.contract import BackendContract
 class TestAppServer(BackendContract):
     steers = True
 
-    @pytest.fixture
-    async def backend(self, codex):
-        return await open_backend("app-server", codex)
-
 
 class TestExec(BackendContract):
     reports_broken_servers = False

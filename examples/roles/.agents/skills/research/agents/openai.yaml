@@ -1,0 +1,4 @@
+dependencies:
+  tools:
+    - type: mcp
+      value: notes

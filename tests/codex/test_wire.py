@@ -1,0 +1,60 @@
+import json
+from itertools import pairwise, repeat
+
+import anyio
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codex_worker.codex import Progress
+from codex_worker.codex.faults import CodexFault, classify
+from codex_worker.codex.turns import MAX_TURN_CHARS
+from codex_worker.codex.wire import json_lines
+
+
+async def read(chunks):
+    async def stream():
+        for chunk in chunks:
+            yield chunk
+
+    return [message async for message in json_lines(stream())]
+
+
+@given(st.lists(st.text(st.sampled_from('a\n\r\u2028\x85"\\語'))), st.lists(st.integers(0, 200)))
+def test_messages_survive_any_cutting_of_the_stream(texts, cuts):
+    messages = [{"text": text} for text in texts]
+    data = b"".join(json.dumps(message, ensure_ascii=False).encode() + b"\nnoise \xff\n" for message in messages)
+    chunks = [data[start:end] for start, end in pairwise([0, *sorted(cuts), None])]
+    assert anyio.run(read, chunks) == messages
+
+
+def test_a_line_without_end_is_refused():
+    with pytest.raises(CodexFault, match="line of over 64 MB"):
+        anyio.run(read, repeat(b"x" * 65536))
+
+
+@pytest.mark.anyio
+async def test_of_endless_talk_the_first_and_the_latest_words_are_kept():
+    progress = Progress(lambda signal: None, 60)
+    for number in range(100):
+        progress.said(f"{number} " + "x" * 100_000)
+    assert sum(map(len, progress.messages)) <= MAX_TURN_CHARS
+    assert progress.messages[0].startswith("0 ") and progress.messages[-1].startswith("99 ")
+
+
+@pytest.mark.parametrize(
+    ("message", "info", "kind"),
+    [
+        ("Too much.", {"responseTooManyFailedAttempts": {"httpStatusCode": 429}}, "rate_limit"),
+        ("No.", {"httpConnectionFailed": {"httpStatusCode": 401}}, "login"),
+        ("No.", {"httpConnectionFailed": {"httpStatusCode": 404}}, "failed"),
+        ("No route.", {"httpConnectionFailed": {"httpStatusCode": None}}, "outage"),
+        ("Over budget.", "projectSpendLimitExceeded", "quota"),
+        ("Your access token could not be refreshed. Please log out and sign in again.", None, "login"),
+        ("required MCP servers failed to initialize: docs: status 503", None, "failed"),
+        ("thread/resume failed: failed to load configuration", None, "failed"),
+        ("Something new.", {"somethingNew": 1}, "failed"),
+    ],
+)
+def test_errors_that_a_scripted_model_cannot_cause(message, info, kind):
+    assert classify(message, info).kind == kind
