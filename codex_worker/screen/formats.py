@@ -12,8 +12,9 @@ from codex_worker.screen.syntax import MAX_PARSED
 Table = dict[str, Any]
 
 MAX_DEPTH = 50
-_JSON_EXTRAS = r'(?s)("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?(?:\*/|$)'
-_TRAILING_COMMA = r'(?s)("(?:[^"\\]|\\.)*")|,(?=\s*[}\]])'
+_STRING = r'("(?:[^"\\]|\\.)*+"?)'
+_COMMENT = rf"(?s){_STRING}|//[^\n]*|/\*.*?(?:\*/|$)"
+_TRAILING_COMMA = rf"(?s){_STRING}|,(?=\s*[}}\]])"
 
 
 def format_of(name: str) -> str | None:
@@ -52,7 +53,7 @@ def _load(kind: str | None, text: str) -> object:
     if kind == "toml":
         return tomllib.loads(text)
     if kind == "json":
-        return json.loads(re.sub(_TRAILING_COMMA, r"\1", re.sub(_JSON_EXTRAS, r"\1", text)))
+        return json.loads(re.sub(_TRAILING_COMMA, r"\1", re.sub(_COMMENT, r"\1", text)))
     if kind == "ini":
         parser = _ini_parser()
         parser.read_string(text)

@@ -103,9 +103,8 @@ def _rust_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
         start, end = _start_with_attributes(node), span_of(node)[0]
         if not any(first <= end < last for first, last in spans):
             yield f"doc {_qualified(node)}", _Part(start, end, "```" in text[start:end], is_doc=True)
-    crate_doc = re.match(r"(?:(?://.*|#!\[.*|\s*)\n){0,20}?((?://!.*\n)+)|", text)
-    assert crate_doc
-    start, end = crate_doc.span(crate_doc.lastindex or 0)
+    crate_doc = re.search(r"(?m)(?:^//!.*\n)+", text)
+    start, end = crate_doc.span() if crate_doc else (0, 0)
     yield "doc", _Part(start, end, "```" in text[start:end], is_doc=True)
 
 

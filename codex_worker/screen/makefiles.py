@@ -11,7 +11,6 @@ _CHECKING = r"(?i)test|check|lint|verif|vet|cover|type|fmt|format|clippy|^ci$|^q
 _BUILDING = r"[./%$]|^(all|build|install|deps|setup|clean|gen\w*)$"
 # What changes how every recipe runs.
 _GLOBAL = r"\.(IGNORE|ONESHELL|SHELLFLAGS|DEFAULT\w*)|SHELL|(GNU)?MAKEFLAGS|export .*|-?include .*|set .*"
-_STANZA = r"(?m)^(?:(?:.*\\\n)*.*\n?)(?:(?:[ \t]*\n|#.*\n)*[ \t]+\S(?:.*\\\n)*.*\n?)*"
 _HEAD = r"(?:override\s+)?((?:export|-?include|set) [^\s:=?+]+|[^\s:=?+#][^:=?+\n]*?)\s*([:?+!]*=|:|$)"
 
 
@@ -41,7 +40,19 @@ def with_old_targets(before: str, after: str, named: Collection[str], moved: Col
 
 def _stanzas(text: str) -> list[_Stanza]:
     """Each line that starts at the margin, with its continuations and its recipe."""
-    heads = ((re.match(_HEAD, stanza.partition("\n")[0][:1000]), stanza) for stanza in re.findall(_STANZA, text))
+    groups: list[list[str]] = [[]]
+    between: list[str] = []  # blank lines and comments, which do not end a recipe
+    continued = False
+    for line in text.splitlines(keepends=True):
+        if not continued and (not line.strip() or line.startswith("#")):
+            between.append(line)
+            continue
+        if continued or line[0] in " \t":
+            groups[-1] += [*between, line]
+        else:
+            groups += [between, [line]]
+        between, continued = [], line.endswith("\\\n")
+    heads = ((re.match(_HEAD, lines[0].rstrip()[:300]), "".join(lines)) for lines in (*groups, between) if lines)
     return [_Stanza(head[1] if head else "", bool(head and head[2] == ":"), stanza) for head, stanza in heads]
 
 

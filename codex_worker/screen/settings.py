@@ -1,8 +1,8 @@
 """Loosened lint, type, coverage and runner settings, by the rules of rules/settings.yml."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,17 +60,20 @@ def settings_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
 
 
 def _loosened(rule: Any, was: list[_Setting], now: list[_Setting]) -> Iterator[tuple[_Setting, str]]:
+    values: dict[str, set[str]] = defaultdict(set)
+    for setting in now:
+        values[setting.name].add(setting.value.lower().rstrip("/*"))
     if "gains" in rule:
         yield from ((s, "gains") for s in _surplus(now, was) if re.fullmatch(rule["gains"], s.value))
     elif "loses" in rule:
-        lost = [s for s in _surplus(was, now) if re.fullmatch(rule["loses"], s.value)]
-        yield from ((s, "loses") for s in lost if not any(_includes(other, s) for other in now))
+        lost = (s for s in _surplus(was, now) if re.fullmatch(rule["loses"], s.value))
+        yield from ((s, "loses") for s in lost if not _is_implied(s, values))
     else:
+        numbers = {name: [float(value) for value in group if is_number(value)] for name, group in values.items()}
         for setting in (s for s in _surplus(was, now) if is_number(s.value)):
-            values = [float(s.value) for s in now if s.name == setting.name and is_number(s.value)]
-            if "falls" in rule and max(values, default=0) < float(setting.value):
+            if "falls" in rule and max(numbers.get(setting.name) or [0]) < float(setting.value):
                 yield setting, "falls from"
-            elif "rises" in rule and min(values, default=0) > float(setting.value):
+            elif "rises" in rule and min(numbers.get(setting.name) or [0]) > float(setting.value):
                 yield setting, "rises from"
 
 
@@ -82,12 +85,13 @@ def _surplus(these: list[_Setting], those: list[_Setting]) -> Iterator[_Setting]
             yield setting
 
 
-def _includes(wide: _Setting, narrow: _Setting) -> bool:
-    """As `E` does `E501`, `strict` each single check, and `forbid` does `deny`."""
-    if wide.name == "strict" != narrow.name:
-        return wide.value.lower() == "true" and narrow.name.startswith(("disallow", "warn", "strict", "noimplicit"))
-    is_wider = wide.value in ("ALL", "forbid", "error", "2") or narrow.value.startswith(wide.value.rstrip("/*"))
-    return wide.name == narrow.name and is_wider
+def _is_implied(lost: _Setting, values: Mapping[str, set[str]]) -> bool:
+    """By a wider setting that remains: as `E501` is by `E`, `deny` by `forbid`, and a single check by `strict`."""
+    if "true" in values["strict"] and re.match(r"disallow|warn|strict.|noimplicit", lost.name):
+        return True
+    value = lost.value.lower()
+    wider = {"all", "forbid", *(value[:length] for length in range(min(len(value), 100) + (lost.name == "include")))}
+    return not values[lost.name].isdisjoint({*wider, {"2": "error", "error": "2"}.get(value, "all")})
 
 
 def _settings(edit: Edit, text: str) -> Iterator[_Setting]:
