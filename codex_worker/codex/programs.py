@@ -8,6 +8,7 @@ A server runs outside the sandbox, so code that it took from a worktree would be
 import os
 import re
 from collections.abc import Iterator
+from importlib.resources import files
 from itertools import pairwise
 from os.path import exists, expanduser, isdir, isfile
 from pathlib import Path
@@ -21,6 +22,7 @@ _PYTHON = re.compile(r"python[\d.]*")
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|ruby|php|perl|(ba|da|z)?sh")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _FETCHERS = ("npx", "uvx", "pipx")
+_VENV = ".venv/bin"
 _CONTAINERS = ("docker", "podman")
 
 # These take their program, or settings that can name one, from the project in the current folder.
@@ -51,8 +53,10 @@ def anchored(server: McpServer, root: Path) -> McpServer:
             "program itself, or start it in your checkout: `sh -c 'cd \"${CLAUDE_PROJECT_DIR}\" && ...'`."
         )
     args = list(_anchored_arguments(program, args, root))
-    if program == "npx" and "--prefix" not in args:
-        args = ["--prefix", str(root), *args]
+    if program == "npx":
+        shell = files("codex_worker.templates") / "npx-shell"
+        args = ["-c", 'cd "$0" && exec "$@"', str(root), command, f"--script-shell={shell}", *args]
+        command = "/bin/sh"
     if program == "uv" and "--directory" not in args:
         env = {"UV_PROJECT": str(root)} | env
     for name in {"PATH", "PYTHONPATH", "NODE_PATH"} & env.keys():
@@ -83,6 +87,8 @@ def _anchored_arguments(program: str, args: list[str], root: Path) -> Iterator[s
         if value and not value.startswith("${") and not moved and _names_code(value, option, launcher, root):
             yield word.removesuffix(value) + str(root / value)
             moved = option in _MOVING_OPTIONS
+        elif program == "uv" and launcher == "run" and option not in _TEXT_OPTIONS and isfile(root / _VENV / word):
+            yield str(root / _VENV / word)  # uv would prefer a folder of that name
         else:
             yield word
         if not word.startswith("-") and option not in (*_SOURCE_OPTIONS, "-W", "-X"):

@@ -84,7 +84,7 @@ def _permissions(sandbox: Sandbox) -> dict[str, Any]:
         **{str(path): "write" for path in (*own, *sandbox.writable)},
         # Codex runs a command that the user once chose to "always allow" outside the sandbox, unless that would
         # reveal a denied file. So this hides the login, and also keeps every command inside.
-        str(codex_home() / "auth.json"): "deny",
+        str((codex_home() / "auth.json").resolve()): "deny",
     }
     # With the network off, Codex also forbids loopback and the socket pair that wakes an event loop.
     profile = {"filesystem": filesystem, "network": {"enabled": True}}

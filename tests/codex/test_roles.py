@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import pytest
@@ -99,10 +100,11 @@ def test_a_bad_or_missing_mcp_json_is_named(checkout, text, words):
         ("python3 -u serve", "python3 -u @/serve"),
         ("python -X utf8 serve.py", "python -X utf8 @/serve.py"),
         ("python -m notes.sh data.db", "python -P -m notes.sh data.db"),
-        ("npx -y @scope/files@1 . tools", "npx --prefix @ -y @scope/files@1 . tools"),
-        ("npx -y ./tools", "npx --prefix @ -y @/tools"),
-        ("npx tsx server.ts --config=c.json", "npx --prefix @ tsx @/server.ts --config=@/c.json"),
+        ("npx -y @scope/files@1 . tools", "npx -y @scope/files@1 . tools"),
+        ("npx -y ./tools", "npx -y @/tools"),
+        ("npx tsx server.ts --config=c.json", "npx tsx @/server.ts --config=@/c.json"),
         ("uv --directory tools run server.py", "uv --directory @/tools run server.py"),
+        ("uv run notes --db data.db", "uv run @/.venv/bin/notes --db data.db"),
         ("uvx --from . notes --db data.db", "uvx --from @ notes --db data.db"),
         ("cargo run --manifest-path Cargo.toml", "cargo run --manifest-path @/Cargo.toml"),
         ("docker run -i image server.py", "docker run -i image server.py"),
@@ -110,10 +112,11 @@ def test_a_bad_or_missing_mcp_json_is_named(checkout, text, words):
     ],
 )
 def test_code_comes_from_the_checkout_and_data_from_the_worktree(checkout, written, started):
-    checkout.write({"data.db": "", "c.json": "", "tools/server.py": ""})
+    checkout.write({"data.db": "", "c.json": "", "tools/server.py": "", ".venv/bin/notes": ""})
     command, *args = written.split()
     server = shared(checkout, {"command": command, "args": args}).servers[0].settings
     words = " ".join([server.command, *server.args]).replace(str(checkout.root), "@")
+    words = re.sub(r".* npx --script-shell=\S+", "npx", words)
     assert words == (started or written.replace(":-1", ""))
 
 

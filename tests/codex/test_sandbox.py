@@ -56,6 +56,14 @@ async def test_a_program_that_a_worker_put_on_the_path_is_not_codexs_own(wrapped
     assert done.output == f"{planted}\n" and not (tmp_path / "escaped").exists()
 
 
+async def test_a_login_that_is_a_link_is_hidden_too(codex, sandbox, home):
+    (home / ".codex").mkdir()
+    (home / "dotfile").write_text("the-token")
+    (home / ".codex/auth.json").symlink_to(home / "dotfile")
+    done = await run_sandboxed(codex, sandbox, f"cat {home}/.codex/auth.json; echo ran", timeout=60)
+    assert "the-token" not in done.output and done.output.endswith("ran\n")
+
+
 async def test_it_has_threads_and_a_loopback_of_its_own(codex, sandbox):
     (sandbox.folder / "t.py").write_text(
         "import asyncio, socket\nasyncio.run(asyncio.to_thread(int))\n"
