@@ -23,9 +23,10 @@ class Document:
         self.entries = read_entries(self.outline, markers)
         self._markers = markers
         self._drop_legends()
-        self.has_markers = any(entry.marked for entry in self.entries.values())
+        marked = [entry.status.marker for entry in self.entries.values() if entry.marked and entry.status.marker]
+        self.has_markers = any(marker.state not in ("unknown", "blocked") for marker in marked)
         self._passed_over: list[Entry] = []
-        self.tasks = self._tasks_under(self.outline.root)
+        self.tasks = _without_overviews(self._tasks_under(self.outline.root))
         self.places = self._places()
         """A name for each task that, unlike its key, does not change when a twin comes or goes."""
         self.keys = self._keys()
@@ -61,7 +62,7 @@ class Document:
                 yield lost[0], f"this checkbox {why}, so it is not a task."
         unmarked: defaultdict[int, list[Node]] = defaultdict(list)
         for entry in self._passed_over:
-            if entry.node.line not in covered and entry.status.state == "todo":
+            if self.has_markers and entry.node.line not in covered and entry.status.state == "todo":
                 unmarked[entry.node.block].append(entry.node)
         for first, *others in unmarked.values():
             if not words.CRITERIA.search(self._introduction(first)):
@@ -86,42 +87,44 @@ class Document:
             spellings = {fold(entry.status.marker.text) for entry in block if entry.status.marker}
             if len(spellings) < len(block) or any(entry.label.id for entry in block):
                 continue
-            boxed = any(entry.status.box for entry in block)
-            if any(map(_names_a_state, block)) or (
-                not boxed and words.LEGEND.search(self._introduction(block[0].node))
-            ):
+            if any(entry.status.box for entry in block):
+                is_legend = len(block) > 1 and all(map(_names_a_state, block))
+            else:
+                introduced = len(block) > 1 and words.LEGEND.search(self._introduction(block[0].node))
+                is_legend = bool(introduced) or any(map(_names_a_state, block))
+            if is_legend:
                 for entry in block:
                     entry.status.box, entry.status.marker, entry.marked = None, None, False
 
     def _tasks_under(self, parent: Node) -> list[Entry]:
+        """An entry that holds tasks is a container, and no task itself."""
         children = [self.entries[node] for node in parent.children if node in self.entries]
-        marked_lists = {child.node.block for child in children if child.marked and child.status.box}
-        marked_tables = {child.node.block for child in children if child.marked and child.node.kind == "row"}
-        owner = self.entries.get(parent)
+        marked = {
+            child.node.block for child in children if child.marked and (child.status.box or child.node.kind == "row")
+        }
         tasks = []
         for child in children:
-            inner = self._tasks_under(child.node)
-            if child.marked:
-                is_task = True
-            elif child.node.kind == "row":
-                in_a_task = owner is not None and owner.marked and not self._holds_phases(owner)
-                is_task = child.node.block in marked_tables or not (in_a_task or self._is_checklist)
-            elif not child.status.box:
-                is_task = False
-            elif self.has_markers:
-                is_task = child.node.block in marked_lists
-                self._passed_over += [] if is_task or inner else [child]
-            else:  # Boxes under a box are its criteria, unless they are numbered as tasks.
-                is_task = not self._under_a_box(child) or bool(child.label.id)
-            tasks += inner or ([child] if is_task and child.label.title else [])
+            if inner := self._tasks_under(child.node):
+                tasks += inner
+            elif child.label.title and self._is_task(child, beside_marked=child.node.block in marked):
+                tasks.append(child)
+            elif child.status.box:
+                self._passed_over.append(child)
         return tasks
 
-    def _under_a_box(self, entry: Entry) -> bool:
-        return any(outer.status.box and not self._holds_phases(outer) for outer in self.above(entry))
-
-    @staticmethod
-    def _holds_phases(entry: Entry) -> bool:
-        return bool(words.PHASE.search(fold(entry.label.title)[:24]))
+    def _is_task(self, entry: Entry, *, beside_marked: bool) -> bool:
+        if entry.marked:
+            return True
+        if entry.node.kind == "row":  # Its status is a plain word, as in the tables that only report on things.
+            if beside_marked or self._is_checklist:
+                return beside_marked
+            return not self.has_markers or bool(entry.label.id and not any(o.marked for o in self.above(entry)))
+        if not entry.status.box:
+            return False
+        if self.has_markers:
+            return beside_marked
+        # Boxes under a box are its criteria, unless they are numbered as tasks or it is a phase.
+        return bool(entry.label.id) or not any(outer.status.box and not outer.phase for outer in self.above(entry))
 
     @cached_property
     def _is_checklist(self) -> bool:
@@ -143,14 +146,31 @@ class Document:
 
     def _ids(self) -> dict[Entry, str]:
         """Ids as written, else from the title. All who share one get a suffix, so that order does not matter."""
-        written = Counter(task.label.id.casefold() for task in self.tasks)
-        ids = {task: task.label.id or slug(task.label.title) or f"task-{self.keys[task][:4]}" for task in self.tasks}
+        written = Counter((task.label.id or task.label.nickname).casefold() for task in self.tasks)
+        own = {task: task.label.id or task.label.nickname for task in self.tasks}
+        own = {task: name for task, name in own.items() if name and written[name.casefold()] == 1}
+        stems = {task: task.label.id or slug(task.label.title) for task in self.tasks if task not in own}
+        ids = own | {task: stem or f"task-{self.keys[task][:4]}" for task, stem in stems.items()}
         for length in (4, 12):
             counts = Counter(name.casefold() for name in ids.values())
-            for task, name in ids.items():
-                if counts[name.casefold()] > 1 and not (task.label.id and written[name.casefold()] == 1):
-                    ids[task] = f"{task.label.id or slug(task.label.title) or 'task'}-{self.keys[task][:length]}"
-        return ids
+            for task, stem in stems.items():
+                if counts[ids[task].casefold()] > 1:
+                    ids[task] = f"{stem or 'task'}-{self.keys[task][:length]}"
+        return {task: ids[task] for task in self.tasks}
+
+
+def _without_overviews(tasks: list[Entry]) -> list[Entry]:
+    """Less the rows that only repeat a task which is spelled out elsewhere."""
+    marked = {task.label.id for task in tasks if task.marked and task.label.id}
+    spelled_out = {(task.label.id, task.label.title) for task in tasks if task.node.kind != "row" and task.label.id}
+
+    def repeats(row: Entry) -> bool:
+        if not row.marked and row.label.id in marked and row.node.block not in marked_tables:
+            return True
+        return (row.label.id, row.label.title) in spelled_out
+
+    marked_tables = {task.node.block for task in tasks if task.marked}
+    return [task for task in tasks if task.node.kind != "row" or not repeats(task)]
 
 
 def _names_a_state(entry: Entry) -> bool:

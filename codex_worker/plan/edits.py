@@ -42,18 +42,19 @@ def appended(document: Document, task: Task) -> str:
     marker = [_marker(document)] if document.has_markers or not document.tasks else []
     lines = [" ".join([bullet[1] if bullet else "-", "[ ]", task.title, *marker, *tags])]
     lines += _body(task.body)
-    end = len(text.rstrip().splitlines())
-    if not (last and last.node.kind == "item" and last.node.end >= end and not _inherits(document, last)):
-        level = next((node for node in reversed(document.outline.root.children) if node.kind == "heading"), None)
-        heading = "#" if level and _inherits(document, document.entries[level], itself=True) else "##"
+    end = max((at + 1 for at, line in enumerate(document.lines) if line.strip()), default=0)
+    sections = [holder for holder in document.above(last) if holder.node.kind == "heading"] if last else []
+    if not last or last.node.kind != "item" or last.node.end < end or any(map(_passes_down, sections)):
+        top = next((node for node in reversed(document.outline.root.children) if node.kind == "heading"), None)
+        escapes = top and not document.lines[top.line].startswith("##") and _passes_down(document.entries[top])
+        heading = "#" if escapes else "##"
         lines[:0] = ["", f"{heading} Added tasks", ""] if text.strip() else ["# Plans", ""]
     return text + (newline if text and text[-1] not in "\r\n" else "") + "".join(line + newline for line in lines)
 
 
-def _inherits(document: Document, entry: Entry, *, itself: bool = False) -> bool:
-    """Whether a task placed beside `entry` would take on a state, dependencies or tags that are not its own."""
-    holders = [entry] if itself else [holder for holder in document.above(entry) if holder.node.kind == "heading"]
-    return any(holder.marked or holder.label.depends or holder.label.tags for holder in holders)
+def _passes_down(heading: Entry) -> bool:
+    """Whether a task placed under `heading` would take on a state, dependencies or tags that are not its own."""
+    return bool(heading.marked or heading.label.depends or heading.label.tags)
 
 
 def _marker(document: Document) -> str:

@@ -7,7 +7,7 @@ from codex_worker.plan import words
 from codex_worker.plan.labels import Label, read_label, split_id, status_marker, tidy
 from codex_worker.plan.markers import Mark, Markers, Status, find_box
 from codex_worker.plan.outline import Node, Outline
-from codex_worker.plan.task import fold
+from codex_worker.plan.task import TaskState, fold
 
 _DEPENDS_FIELD = re.compile(rf"[\W_]*+{words.DEPENDS}[*_ ]*+[:：](?:\*\*|__)?(.*)", re.IGNORECASE)
 
@@ -23,8 +23,15 @@ class Entry:
     """It has a marker proper, and not only a box or a plain word."""
 
     @property
+    def phase(self) -> str | None:
+        """Such as `phase 2`, where it calls itself one."""
+        found = words.PHASE.match(re.sub(r"^\W+", "", fold(self.label.title[:80])))
+        return found and words.phase_name(found)
+
+    @property
     def caption(self) -> str:
-        return self.label.title if self.label.id in ("", self.label.title) else f"{self.label.id} {self.label.title}"
+        name, title = self.label.id, self.label.title
+        return title if not name or split_id(title)[0] == name else f"{name} {title}"
 
 
 def read_entries(outline: Outline, markers: Markers) -> dict[Node, Entry]:
@@ -66,7 +73,8 @@ def _read_fields(outline: Outline, markers: Markers, entry: Entry, entries: dict
             listed = child.children if child and not declared[1].strip() else []
             entry.label.depends += [declared[1], *(outline.lines[item.line][item.start :] for item in listed)]
             continue
-        marker = status_marker(text, start, markers.find(text, line, start))
+        found = markers.find(text, line, start)
+        marker = status_marker(text, start, found) if len(found) == 1 else None
         label = read_label(text, start, marker) if marker or line in wrapped else None
         if not label:
             continue
@@ -140,7 +148,7 @@ class _Table:
         for at in [*named, *reversed(range(len(spans)))]:
             start, end = spans[at]
             box, found = find_box(text, line, start), self._markers.find(text, line, start, end)
-            marker: Mark | None = found[0] if found else None
+            marker = found[0] if found else None
             if at in named:
                 word = None if box else self._markers.word(text, line, start, end)
                 if word and word.state not in ("unknown", "todo", "wip") and marker and word.end < marker.start:
@@ -154,6 +162,6 @@ class _Table:
         if named and self._named:
             start, end = spans[named[0]]
             sign = text[start:end].strip()
-            state = "done" if sign.startswith(("✅", "✔", "✓")) else "unknown"
-            return named[0], Status(None, Mark(line, text.index(sign, start), sign, state)), False  # type: ignore[arg-type]
+            state: TaskState = "done" if sign.startswith(("✅", "✔", "✓")) else "unknown"
+            return named[0], Status(None, Mark(line, text.index(sign, start), sign, state)), False
         return None, Status(), False

@@ -4,23 +4,27 @@ import re
 from dataclasses import dataclass, field
 
 from codex_worker.plan.markers import Mark
+from codex_worker.plan.task import OPEN
 from codex_worker.plan.words import DEPENDS, ID_WORD, PHASE_WORD
 
 _TAIL = r"(?:[.-]\d+[a-z]?|[.-][A-Z]\d*|\.[a-z](?![a-z]))*+"
-ID = rf"(?:#\d+|(?:[A-Z][A-Za-z0-9]{{0,11}}[-_]){{0,3}}[A-Z]{{0,6}}\d+[a-zA-Z]?{_TAIL}|[A-Z]{{1,4}}[.-][A-Z]\d*{_TAIL})"
+_STEM = r"(?:[A-Z][A-Za-z0-9]{0,11}[-_]){0,3}[A-Z]{0,6}"
+ID = rf"(?:#\d+|{_STEM}\d+[a-zA-Z]?{_TAIL}|[A-Z]{{1,4}}[.-][A-Z]\d*{_TAIL})"
 _LEADING_ID = re.compile(
     rf"(?P<open>[*`\[(]*+)(?P<word>(?i:{ID_WORD}) ?)?(?P<id>{ID}|[a-z]{{1,6}}-?\d+(?=:)|[A-Z](?=[.:] ))"
     r"(?P<close>[*`\])]*+)(?P<stop>[:：]|[.)](?!\w)| +[-–—](?= )|(?=\s|$))"
 )
 # Words that start titles and only look like ids.
 _NOT_AN_ID = re.compile(r"P\d|[23]D|2FA|S3|EC2|UTF-?8|ES\d+|HTTP\d|HTML5|CSS3|SHA-?\d+|MD5|MP[34]|\d{4}-\d\d-\d\d")
-_FLAGS = re.compile(r"(?:[^\w\s*`\[(#~\"'.<@$/「【（-]|\s|`?\[(?:P|P\d|US\d+)\]`?)*+")
+_FLAGS = re.compile(r"^(?:[^\w*`\[(#~\"'.<@$/「【（-]|`?\[(?:P|P\d|US\d+)\]`?)++")
+_NICKNAME = re.compile(r"[*`]*+([A-Za-z][A-Za-z0-9_-]{0,23})[*`]*+:[* ]")
 
 _REFERENCE = rf"(?:(?:{PHASE_WORD}|{ID_WORD})s? )?[^\s,、|`()\[\]（）]+"
 _REFERENCES = rf"{_REFERENCE}(?:(?:[,、] ?| (?:and|[-–~〜/+&]) )(?!\w+:){_REFERENCE})*+"
 _GLOB = r"(?:`[^`]++`|\"[^\"]++\"|[^\s`|,]++)"
 _TAG = re.compile(
-    rf"[(\[（] ?(?:{DEPENDS} ?[:：]|(?:{DEPENDS}|after|requires)(?= [^()]{{0,12}}\d))(?P<bracketed>[^()\[\]（）]*+)[)\]）]"
+    rf"[(\[（] ?(?:{DEPENDS} ?[:：]|{DEPENDS}(?= [^()]{{0,12}}\d)|(?:after|requires)(?= (?-i:[T#]\d|Phase \d)))"
+    r"(?P<bracketed>[^()\[\]（）]*+)[)\]）]"
     rf"|(?<![\w/.-])(?P<code>`)?(?:"
     rf"(?:\*\*)?{DEPENDS}(?:\*\*)?(?:[:：](?:\*\*)? ?|(?<=on|by) (?=(?-i:[A-Z#]+-?\d|\d+\.\d)))"
     rf"(?P<references>`[^`]++`(?:, ?`[^`]++`)*+|{_REFERENCES})"
@@ -32,6 +36,9 @@ _WRAPPED = re.compile(r"[(\[]\s*[,;]?\s*[)\]]")
 _OPENERS, _CLOSERS = "`*_[(（【", "`*_])）】"
 _PROSE = re.compile(r"\s*+(?:[^\W\d_]|[,、→/=])")
 _BETWEEN_MARKERS = re.compile(r"[\s`*→>/,-]*+")
+_EARLIER_MARKER = re.compile(r"[`*]{0,3}\b(?:cc|pm|cursor)[:：]\w{1,20}[\s`*→>/,-]{1,10}$", re.IGNORECASE)
+# "`cc:WIP` means that ..." is a sentence about the marker.
+_PREDICATE = re.compile(r"\s*(?:(?:is|are|means|marks|tasks|items)\b|[=→/はがをのにへ]|から|(?:은|는|이|가|을|를) )")
 _EDGES = " \t-–—:：|,;✅⬜☑✔⏳🚧🔄\ufe0f\u200b"
 
 
@@ -46,13 +53,17 @@ class Label:
     """As written. A plan that says "none" has declared its order too."""
     tags: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def nickname(self) -> str:
+        """The `api` of "api: Build it", which serves as an id but stays in the title."""
+        found = None if self.id else _NICKNAME.match(self.title)
+        return found[1] if found else ""
+
     def take_tags(self, text: str, *, after_marker: bool = False) -> str:
         """Record the tags in `text` and return the rest of it."""
 
         def take(tag: re.Match[str]) -> str:
-            quoted_in_a_sentence = tag["code"] and re.match(r" [^\W\d]++(?!:)", text[tag.end() : tag.end() + 40])
-            # "Add model: User" is a title.
-            if not after_marker and (quoted_in_a_sentence or (tag["gap"] and not _is_path(tag))):
+            if not after_marker and _is_prose(tag):
                 return tag[0]
             if not tag["name"]:
                 self.depends.append(tag["references"] or tag["bracketed"])
@@ -69,10 +80,10 @@ class Label:
 
     def take_title(self, text: str) -> None:
         """Record the title in `text`, and the id that leads it."""
-        text = tidy(text)
+        whole = text = tidy(text)
         if not self.id:
             self.id, text = split_id(text)
-        self.title = tidy(re.sub(r"`?\[P\]`?", "", text)) or self.id
+        self.title = tidy(re.sub(r"`?\[P\]`?", "", text)) or whole
 
 
 def read_label(text: str, start: int, marker: Mark | None) -> Label:
@@ -96,13 +107,10 @@ def status_marker(text: str, start: int, markers: list[Mark]) -> Mark | None:
         if following and _BETWEEN_MARKERS.fullmatch(text, marker.end, following[0].start):
             continue  # `cc:TODO` → `cc:done`: the last one is the latest
         if _leads(before):
-            leading = marker
+            leading = None if _PREDICATE.match(after) else marker
         elif not (rest := Label().take_tags(after, after_marker=True)).strip():
-            return (
-                leading
-                if leading and leading.state == "done" and marker.state != "done" and "[ ]" not in text
-                else marker
-            )
+            # With one at each end, such as "cc:done Fix `cc:TODO`", the one that closes the task is safer.
+            return leading if leading and marker.state in OPEN and "[ ]" not in text else marker
         elif not leading and not _PROSE.match(rest):
             return marker
     return leading
@@ -110,7 +118,8 @@ def status_marker(text: str, start: int, markers: list[Mark]) -> Mark | None:
 
 def split_id(text: str) -> tuple[str, str]:
     """The id that leads `text`, if one does, and the rest."""
-    found = _LEADING_ID.match(text, len(_FLAGS.match(text)[0]))  # type: ignore[index]
+    flags = _FLAGS.match(text)
+    found = _LEADING_ID.match(text, flags.end() if flags else 0)
     if not found:
         return "", text
     set_apart = found["word"] or found["stop"]
@@ -134,18 +143,25 @@ def _around(text: str, start: int, marker: Mark) -> tuple[str, str]:
     left, right = marker.start, marker.end
     while left > start and right < len(text) and (text[left - 1], text[right]) in zip(_OPENERS, _CLOSERS, strict=True):
         left, right = left - 1, right + 1
-    if left > start and text[left - 1] in "`[(（":  # wrapped with a note: `cc:done (a1b2c3)`
-        closer = _CLOSERS[_OPENERS.index(text[left - 1])]
-        return text[start : left - 1], text[right:].replace(closer, "", 1)
-    return text[start:left], text[right:]
+    before, after = text[start:left], text[right:]
+    if before.endswith(tuple("`[(（")):  # wrapped with a note: `cc:done (a1b2c3)`
+        before, after = before[:-1], after.replace(_CLOSERS[_OPENERS.index(before[-1])], "", 1)
+    while earlier := _EARLIER_MARKER.search(before, max(len(before) - 40, 0)):
+        before = before[: earlier.start()]
+    return before, after
 
 
 def _leads(before: str) -> bool:
     return not re.search(r"\w", split_id(tidy(before.replace("[P]", "")))[1])
 
 
-def _is_path(tag: re.Match[str]) -> bool:
-    return tag["name"].lower() in ("owns", "allow") and bool(re.search(r"[/*]", tag["value"]))
+def _is_prose(tag: re.Match[str]) -> bool:
+    """Titles that only look tagged: "Add model: User", "Update dependencies: react", "Check `role:admin` claims"."""
+    if tag["code"] and re.match(r" [^\W\d]++(?!:)", tag.string[tag.end() : tag.end() + 40]):
+        return True
+    if tag["name"]:
+        return bool(tag["gap"]) and not (tag["name"].lower() in ("owns", "allow") and re.search("[/*]", tag["value"]))
+    return bool(re.match(r"\W*dep(?:s|endenc\w+)\W*: ", tag[0], re.IGNORECASE) and not re.search(ID, tag[0]))
 
 
 def _values(text: str) -> list[str]:

@@ -6,11 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from codex_worker.plan.task import OPEN, Progress, TaskState, fold
-from codex_worker.plan.words import STATES
+from codex_worker.plan.words import CONFIRMATION, STATES
 
 _BOX = re.compile(r"\s*(?:\*\*)?\[(?P<tick> {0,3}| ?[xX] ?|[ｘＸ✓✔✅/~!?>-])\](?![(\[]\S*[/.#])")
-_BOX_STATES: dict[str, TaskState] = {"": "todo", "/": "wip"} | dict.fromkeys("x✓✔✅", "done")  # type: ignore[assignment]
-_PREFIXED = r"(?:cc|pm|cursor|codex)(?:[:：]|[:：] (?=(?:{known})(?!\w)))[^\W\d_]+(?:[-_][a-z]+)*(?![\w@])"
+_BOX_STATES: dict[str, TaskState] = {"": "todo", "/": "wip", "x": "done", "✓": "done", "✔": "done", "✅": "done"}
+_OURS = ("cc", "pm", "cursor", "codex")
+_BUILT_IN = [
+    r"(?:cc|pm)[:：][^\W\d_]++(?:[-_][a-z]++)*+(?![@\d]|\.\w)",
+    rf"(?:{'|'.join(_OURS)})[:：] ?(?:{'|'.join(STATES)})(?![^\W_])",
+    r"(?:cursor|codex)[:：][^\W\x00-\x7f]++",  # but not `cursor:pointer`
+    r"(?<=`)[a-z]{2,12}:(?:todo|wip|done|完了|依頼中)(?=`)",  # someone else's task, such as `human:TODO`
+    r"(?<=`)blocked(?=[`:]| \()",
+]
 _WORD = re.compile(r"[^\w]*+(?P<word>(?:in|to|not|on) \w+|\w+(?:-\w+)*)", re.IGNORECASE)
 _SPOKEN: dict[str, TaskState] = {"to do": "todo", "not started": "todo", "in progress": "wip", "on hold": "blocked"}
 _DEFAULTS: dict[Progress, str] = {"todo": "TODO", "wip": "WIP", "done": "done"}
@@ -64,8 +71,7 @@ class Markers:
         self.aliases = {alias.strip(): state for alias, state in aliases.items() if fold(alias)}
         self._folded = {fold(alias): state for alias, state in self.aliases.items()}
         spellings = [rf"{re.escape(alias)}(?![^\W_])" for alias in sorted(self.aliases, key=len, reverse=True)]
-        spellings.append(_PREFIXED.format(known="|".join(STATES)).replace(r"(?![\w@])", r"(?![^\W_]|@)"))
-        self._pattern = re.compile(rf"(?<![a-z0-9/.])(?:{'|'.join(spellings)})", re.IGNORECASE)
+        self._pattern = re.compile(rf"(?<![a-z0-9/.])(?:{'|'.join(spellings + _BUILT_IN)})", re.IGNORECASE)
 
     def find(self, text: str, line: int, start: int = 0, end: int | None = None) -> list[Mark]:
         found = self._pattern.finditer(text, start, len(text) if end is None else end)
@@ -79,7 +85,10 @@ class Markers:
     def _state(self, spelling: str) -> TaskState:
         folded = fold(spelling)
         word = folded.rpartition(":")[2].strip()
-        return self._folded.get(folded) or self._folded.get(word) or STATES.get(word) or _SPOKEN.get(word, "unknown")
+        if alias := self._folded.get(folded) or self._folded.get(word):
+            return alias
+        state = STATES.get(word) or _SPOKEN.get(word, "unknown")
+        return "unknown" if state in OPEN and _prefix(spelling) not in ("", *_OURS) else state
 
 
 class Style:
@@ -96,25 +105,18 @@ class Style:
         self._spellings = list(dict.fromkeys([spelling for spelling, _ in used.most_common()] + mentioned))
 
     def spell(self, state: Progress, replacing: str) -> str:
-        prefix = _prefix(replacing)
+        """The marker for `state` that goes best in the place of `replacing`."""
+        prefix, is_alias = _prefix(replacing), fold(replacing) in map(fold, self._aliases)
         candidates = [text for text, meaning in self._spellings if meaning == state]
-        if fold(replacing) in map(fold, self._aliases):
-            candidates += [alias for alias, meaning in self._aliases.items() if meaning == state]
-        # `pm:確認済` is the PM's word that the work was checked, so it is never ours to write.
-        theirs = () if state in OPEN else ("pm", "cursor")
-        for wanted in (prefix, "cc") if prefix else ("",):
+        candidates += [alias for alias, meaning in self._aliases.items() if meaning == state and is_alias]
+        for wanted in (prefix, "cc") if prefix or is_alias else ("",):
             for text in candidates:
-                if _prefix(text) == wanted and not (wanted in theirs and re.search(_CONFIRMED, fold(text))):
+                # `pm:確認済` is the PM's word that the work was checked, so it is never ours to write.
+                if _prefix(text) == wanted and not CONFIRMATION.search(fold(text)):
                     return text
         seen = " ".join([replacing, *(text for text, _ in self._spellings)])
-        words = next((words for sign, words in _TRANSLATIONS if re.search(sign, seen)), {})
-        word = words.get(state, _DEFAULTS[state])
-        if not prefix and fold(replacing) not in map(fold, self._aliases):
-            return word
-        return f"{replacing[:3] if prefix == 'cc' else 'cc:'}{word}"
-
-
-_CONFIRMED = "approved|confirmed|reviewed|verified|確認|承認|确认|확인"
+        words = _DEFAULTS | next((words for sign, words in _TRANSLATIONS if re.search(sign, seen)), {})
+        return (replacing[:3] if prefix == "cc" else "cc:" if prefix or is_alias else "") + words[state]
 
 
 def _prefix(marker: str) -> str:

@@ -1,9 +1,11 @@
 """What a dependency or a selector names: ids, ranges, wildcards, phases, headings and titles."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from operator import itemgetter
 
 from codex_worker.plan import words
 from codex_worker.plan.document import Document
@@ -11,7 +13,8 @@ from codex_worker.plan.entries import Entry
 from codex_worker.plan.outline import Node
 from codex_worker.plan.task import fold
 
-_NUMERALS = {numeral: str(value) for value, numeral in enumerate("一二三四五六七八九十", 1)}
+Natural = tuple[tuple[int, int, str], ...]
+
 _RANGE = re.compile(r" ?(?:\.{2,3}|[-–—~〜]| to | through ) ?")
 _NOTE = re.compile(r"\([^()]*\)")
 _SEPARATOR = re.compile(r"[,、;+&・]|<br ?/?>| and | / |(?<=\d)[/と](?=[a-z#]*-?\d)")
@@ -19,17 +22,7 @@ _MENTION = re.compile(rf"(?:{words.PHASE_WORD}s? ?)?[a-z0-9#][a-z0-9#.*_~〜–-
 _ID_WORD = re.compile(rf"^{words.ID_WORD}s? ?(?=#?\d|\b)")
 
 
-def phase_of(entry: Entry) -> tuple[str, str] | None:
-    """The word and number by which `entry` calls itself a phase."""
-    found = words.PHASE.match(re.sub(r"^\W+", "", fold(entry.label.title[:80])))
-    if not found:
-        return None
-    word = found["word"] or "phase"
-    number = found["number"] or _NUMERALS.get(found["ordinal"], found["ordinal"])
-    return word if word.isascii() else "step" if word == "ステップ" else "phase", number
-
-
-def natural(name: str) -> tuple[tuple[int, int, str], ...]:
+def natural(name: str) -> Natural:
     """Sorts `2.9` before `2.10`."""
     parts = re.findall(r"[0-9]{1,18}|[^\W\d_]+", name)
     return tuple((0, int(part), "") if part.isdecimal() else (1, 0, part) for part in parts)
@@ -46,12 +39,10 @@ class Names:
                 self._members[holder].append(task)
         for entry in document.entries.values():
             # A finished phase often keeps only its heading.
-            if entry not in self._members and not _finished(entry):
-                continue
-            phase = phase_of(entry)
-            names = {fold(entry.label.id), fold(document.ids.get(entry, "")), " ".join(phase or ())}
-            for name in names - {""}:
-                self._by_id[name].append(entry)
+            if entry in self._members or entry.status.state == "done":
+                names = entry.label.id, entry.label.nickname, document.ids.get(entry), entry.phase
+                for name in {fold(name) for name in names if name}:
+                    self._by_id[name].append(entry)
 
     def dependency(self, text: str, task: Entry) -> tuple[list[Entry], list[str]]:
         """The tasks that `text` names as seen from `task`, and the parts of it that name nothing."""
@@ -62,7 +53,7 @@ class Names:
             return whole, []
         found: list[Entry] = []
         lost = []
-        for part in filter(None, (part.strip(" .。") for part in _SEPARATOR.split(_NOTE.sub(" ", text) or text))):
+        for part in _parts(text):
             if words.EVERYTHING_ABOVE.fullmatch(part):
                 found += [other for other in self._document.tasks if other.node.line < task.node.line]
             elif (named := self._one(part, task)) is not None:
@@ -76,7 +67,8 @@ class Names:
 
     def viewpoint(self, texts: Iterable[str], task: Entry) -> Node | None:
         """Tasks with the same viewpoint get the same answers from `dependency`."""
-        return task.node if words.EVERYTHING_ABOVE.search(fold(" ".join(texts))) else task.node.parent
+        relative = any(words.EVERYTHING_ABOVE.fullmatch(part) for text in texts for part in _parts(_plain(text)))
+        return task.node if relative else task.node.parent
 
     def selector(self, text: str) -> list[list[Entry]]:
         """The tasks of each thing that `text` may mean."""
@@ -85,16 +77,9 @@ class Names:
             return [self._members[entry] for entry in meanings]
         if (spread := self._spread(text, None)) is not None:
             return [spread]
-        return (
-            [
-                self._members[entry]
-                for title, entries in self._by_title.items()
-                for entry in entries
-                if entry not in self._document.ids and re.search(rf"(?<!\w){re.escape(text)}(?![\w.])", title)
-            ]
-            if text
-            else []
-        )
+        part = re.compile(rf"(?<!\w){re.escape(text)}(?![\w.])")
+        sections = (entry for entry in self._members if entry not in self._document.ids)
+        return [self._members[entry] for entry in sections if text and part.search(fold(entry.caption))]
 
     def known(self) -> list[str]:
         return [*self._document.ids.values(), *(e.caption for e in self._members if e not in self._document.ids)]
@@ -113,7 +98,7 @@ class Names:
     def _one(self, text: str, task: Entry | None, *, titles: bool = True) -> list[Entry] | None:
         if meanings := self._meanings(text, titles=titles):
             entry = self._nearest(text, meanings, task)
-            return entry and self._members.get(entry, [])
+            return self._members.get(entry, []) if entry else None
         return self._spread(text, task)
 
     def _nearest(self, text: str, meanings: list[Entry], task: Entry | None) -> Entry | None:
@@ -135,9 +120,9 @@ class Names:
         name = _name(text)
         if wildcard := re.fullmatch(r"(.+[.-])x|(.*\w[.-]?)\*|phase (\S+)", name):
             prefix = wildcard[1] or wildcard[2] or f"{wildcard[3]}."
-            if found := self._tasks_of(
-                e for key, named in self._by_id.items() if key.startswith(prefix) for e in named
-            ):
+            start, stop = (bisect_left(self._alphabetical, bound) for bound in (prefix, f"{prefix}\U0010ffff"))
+            matching = self._alphabetical[start:stop]
+            if found := self._tasks_of(entry for name in matching for entry in self._by_id[name]):
                 return found
         for dash in list(_RANGE.finditer(text))[:8]:
             first, last = _name(text[: dash.start()]), _name(text[dash.end() :])
@@ -149,8 +134,9 @@ class Names:
         return None
 
     def _between(self, first: str, last: str, task: Entry | None) -> list[Entry] | None:
-        low, high = natural(first), natural(last)
-        inside = [name for name, order in self._ordered if low <= order and order[: len(high)] <= high]
+        start = bisect_left(self._natural, natural(first), key=itemgetter(0))
+        stop = bisect_right(self._natural, (*natural(last), (2, 0, "")), key=itemgetter(0))  # 2.4 takes in 2.4.1
+        inside = [name for _, name in self._natural[start:stop]]
         meanings = [self._by_id[name] for name in inside]
         if not task:  # a selector passes over the archived tasks that once had these ids
             meanings = [[e for e in named if e.status.state in ("todo", "wip")] or named[:1] for named in meanings]
@@ -158,12 +144,18 @@ class Names:
         return None if None in entries else self._tasks_of(filter(None, entries))
 
     @cached_property
-    def _ordered(self) -> list[tuple[str, tuple[tuple[int, int, str], ...]]]:
+    def _alphabetical(self) -> list[str]:
+        """The ids and phases that the plan spells out, as opposed to those derived for it."""
         written = {fold(entry.label.id) for entry in self._document.entries.values()}
-        return [(name, natural(name)) for name in self._by_id if name in written or " " in name]
+        return sorted(name for name in self._by_id if name in written or " " in name)
+
+    @cached_property
+    def _natural(self) -> list[tuple[Natural, str]]:
+        return sorted((natural(name), name) for name in self._alphabetical)
 
     def _tasks_of(self, entries: Iterable[Entry]) -> list[Entry]:
-        return [task for entry in entries for task in self._members.get(entry, ())]
+        tasks = {task for entry in entries for task in self._members.get(entry, ())}
+        return sorted(tasks, key=lambda task: task.node.line)
 
 
 def _plain(text: str) -> str:
@@ -172,13 +164,16 @@ def _plain(text: str) -> str:
     return fold(text.replace("*", "\0")).replace("\0", "*").rstrip(".。 ")
 
 
+def _parts(text: str) -> list[str]:
+    """The members of a list, without the remarks in brackets."""
+    return [part for raw in _SEPARATOR.split(_NOTE.sub(" ", text).strip() or text) if (part := raw.strip(" .。"))]
+
+
 def _name(text: str) -> str:
     """The spelling under which an id or a phase is filed."""
     text = re.sub(rf"^({words.PHASE_WORD})s\b", r"\1", text.strip())
     if phase := words.PHASE.fullmatch(text):
-        word = phase["word"] or "phase"
-        number = phase["number"] or _NUMERALS.get(phase["ordinal"], phase["ordinal"])
-        return f"{word if word.isascii() else 'step' if word == 'ステップ' else 'phase'} {number}"
+        return words.phase_name(phase)
     return (text if re.match(r"[a-z]+-", text) else _ID_WORD.sub("", text)).strip().removeprefix("#")
 
 
@@ -186,7 +181,3 @@ def _alike(first: str, last: str) -> bool:
     """Whether two ids can be the ends of a range."""
     stems = {re.sub(r"\d.*|(?<=[. ])[a-z]$|^[a-z]$", "", name) for name in (first, last)}
     return len(stems) == 1 and natural(first) < natural(last)
-
-
-def _finished(entry: Entry) -> bool:
-    return entry.status.state == "done"

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
-from codex_worker.plan.names import natural, phase_of
+from codex_worker.plan.names import natural
 from codex_worker.plan.task import Task
 
 BY_FLAG = "the plan uses [P], so only neighbouring [P] tasks run side by side"
@@ -24,8 +24,7 @@ class Stages:
 
     @classmethod
     def of(cls, document: Document, *, declared: bool) -> "Stages":
-        # Plans with [P] name a few dependencies on top of their order; they do not replace it.
-        if any(task.label.parallel for task in document.tasks):
+        if follows_flags(document):
             runs = groupby(document.tasks, lambda task: task.node.parent if task.label.parallel else task)
             return cls({document.ids[task]: rank for rank, (_, run) in enumerate(runs) for task in run}, BY_FLAG)
         return cls({} if declared else _by_phase(document), BY_PHASE)
@@ -59,8 +58,14 @@ class Stages:
         return pulled
 
 
+def follows_flags(document: Document) -> bool:
+    """Whether `[P]` gives the order. A few declared dependencies add to it; a plan full of them needs no other."""
+    declaring = sum(bool(task.label.depends) for task in document.tasks)
+    return 2 * declaring < len(document.tasks) and any(task.label.parallel for task in document.tasks)
+
+
 def _by_phase(document: Document) -> dict[str, int]:
-    phases = {entry: phase for entry in document.entries.values() if (phase := phase_of(entry))}
+    phases = {entry: phase.split() for entry in document.entries.values() if (phase := entry.phase)}
     paths: dict[str, tuple[Entry, ...]] = {}
     for task in document.tasks:
         if path := tuple(entry for entry in (*document.above(task), task) if entry in phases):

@@ -14,10 +14,12 @@ from codex_worker.plan.task import fold
 from codex_worker.plan.words import PHASE
 
 MAX_DEPTH = 40
+MAX_LINE = 20_000
 
-_BULLET = re.compile(r"\s*(?:[-*+•・]|(?P<number>\d{1,9})[.)])\s*")
+_BULLET = re.compile(r"\s*(?:[-*+•・]|\d{1,9}[.)])\s*")
 _LOOSE_BULLET = re.compile(r"^( *+)(?:[•・] *|[-*+](?=\[[ xX]?\])|(?=\[[ xX]\] ))")
-_HASHES = re.compile(r"\s*(?:#+\s+)?")
+_HASHES = re.compile(r"\s*#+\s")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CODE_OR_COMMENT = re.compile(r"`[^`]*+`|(<!--.*?(?:-->|$))")
 _CELL = re.compile(r"(?:\\.?|[^|\\])*+")
 _CELL_WITH_CODE = re.compile(r"(?:\\.?|`[^`]*+`|[^|\\])*+")
@@ -61,6 +63,7 @@ class Outline:
         self._table = -1
         self._resume = 0
         tokens = _parser().parse(self._source())
+        self.lines = [_COLOUR.sub(lambda code: " " * len(code[0]), line) for line in self.lines]
         if any(token.level > 2 * MAX_DEPTH for token in tokens):
             raise SetupError(f"The plan nests more than {MAX_DEPTH} levels deep. Flatten its lists.")
         for token in tokens:
@@ -73,7 +76,7 @@ class Outline:
 
     def _source(self) -> str:
         """The text for the parser: no front matter, and the bullets that people type in haste made regular."""
-        lines = [_LOOSE_BULLET.sub(r"\1- ", line) for line in self.lines]
+        lines = [_LOOSE_BULLET.sub(r"\1- ", _COLOUR.sub("", line)) for line in self.lines]
         if lines and lines[0].strip() == "---" and re.match(r"\s*[\w-]+:", "\n".join(lines[1:4])):
             self._resume = next((at + 1 for at in range(1, len(lines)) if lines[at].strip() == "---"), 0)
             lines[: self._resume] = [""] * self._resume
@@ -115,8 +118,7 @@ class Outline:
             case "fence" if end - first < token.content.count("\n") + 2:
                 self.skipped.append((range(first, end), f"is in the code fence that line {first + 1} never closes"))
             case "html_block" if token.content.lstrip().startswith("<!--") and "-->" not in token.content:
-                closed = self._skip_comment(first)
-                if not closed:
+                if not self._skip_comment(first):
                     self.skipped.append((range(first, end), f"is in the comment that line {first + 1} never closes"))
 
     @property
@@ -124,6 +126,10 @@ class Outline:
         return self._items[-1] if self._items else self._sections[-1][1]
 
     def _add(self, node: Node) -> Node:
+        if len(self.lines[node.line]) > MAX_LINE:
+            raise SetupError(
+                f"Line {node.line + 1} of the plan is over {MAX_LINE:,} characters. Move the detail to lines below it."
+            )
         node.parent = self._owner
         node.parent.children.append(node)
         self.nodes.append(node)
@@ -133,7 +139,7 @@ class Outline:
     def _heading(self, line: int, level: int) -> None:
         while self._sections[-1][0] >= level:
             self._sections.pop()[1].end = line
-        start = len(_HASHES.match(self.lines[line])[0])  # type: ignore[index]
+        start = hashes.end() if (hashes := _HASHES.match(self.lines[line])) else 0
         self._sections.append((level, self._add(Node("heading", line, len(self.lines), start))))
         self._table = -1
 
@@ -152,7 +158,7 @@ class Outline:
             return
         if self._table >= 0 and self.lines[line].lstrip().startswith("|"):  # a blank line or a comment split the table
             self._row(line)
-        else:
+        elif len(self.lines[line]) <= MAX_LINE:
             self._drop_comments(line)
             self._owner.prose.append(line)
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from codex_worker.errors import SetupError
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
+from codex_worker.plan.labels import split_id
 from codex_worker.plan.names import Names
-from codex_worker.plan.order import Stages, find_cycle
+from codex_worker.plan.order import Stages, find_cycle, follows_flags
 from codex_worker.plan.task import Task, fold
 from codex_worker.text import one_line
 
@@ -20,8 +21,11 @@ class Plan:
         self._names = Names(document)
         self._resolved: dict[tuple[object, ...], _Resolved] = {}
         self._notes = list(document.oddities())
+        self._declares = False
+        self._by_flags = follows_flags(document)
+        self._sections: dict[Entry, tuple[str, ...]] = {}
         self._declared = {entry: self._task(entry) for entry in document.tasks}
-        self._stages = Stages.of(document, declared=bool(self._resolved))
+        self._stages = Stages.of(document, declared=self._declares)
         ordered = {task.id: task for task in self._stages.apply([t for t in self._declared.values() if t.open])}
         self.by_id: dict[str, Task] = {task.id: ordered.get(task.id, task) for task in self._declared.values()}
         self.tasks: list[Task] = list(self.by_id.values())
@@ -39,11 +43,12 @@ class Plan:
 
     def find(self, text: str) -> Task | None:
         """The task with exactly this id or title. Of several, the open one."""
-        wanted = fold(text)
+        wanted, (name, rest) = fold(text), map(fold, split_id(text.strip()))
         found = [
             task
             for entry, task in self._declared.items()
-            if wanted.removeprefix("#") in (fold(task.id), fold(entry.label.id) or None) or wanted == fold(task.title)
+            if wanted in (fold(task.id), fold(task.title))
+            or (name and name == fold(entry.label.id) and rest in ("", fold(task.title)))
         ]
         found = [task for task in found if task.open] or found[:1]
         if len(found) > 1:
@@ -76,7 +81,8 @@ class Plan:
         above = document.above(entry)
         labels = [holder.label for holder in (*above, entry)]
         tags = {name: values for label in labels for name, values in label.tags.items() if values}
-        depends, unresolved = self._dependencies(entry, tuple(text for label in labels for text in label.depends))
+        texts = (*(text for holder in above for text in self._passed_down(holder)), *entry.label.depends)
+        depends, unresolved = self._dependencies(entry, texts)
         task = Task(
             id=document.ids[entry],
             key=document.keys[entry],
@@ -103,10 +109,30 @@ class Plan:
             self._note(entry, f"{task.id} depends on {names}, which names no single task. Correct or remove that.")
         return task
 
+    def _passed_down(self, holder: Entry) -> Sequence[str]:
+        """The dependencies that a container gives its tasks.
+
+        Under a heading, "Dependencies:" is as often about packages or other projects, so what it says
+        counts only where it names tasks of other sections.
+        """
+        if holder.node.kind != "heading":
+            return holder.label.depends
+        if holder not in self._sections:
+            usable = []
+            for text in () if self._by_flags else holder.label.depends:
+                tasks, lost = self._names.dependency(text, holder)
+                if lost:
+                    self._note(holder, f"this section depends on `{one_line(text, 60)}`, which is not in the plan.")
+                elif not any(holder.node.line < task.node.line < holder.node.end for task in tasks):
+                    usable.append(text)
+            self._sections[holder] = tuple(usable)
+        return self._sections[holder]
+
     def _dependencies(self, entry: Entry, texts: tuple[str, ...]) -> _Resolved:
         """Tasks that declare the same dependencies share one tuple."""
         if not texts:
             return (), ()
+        self._declares = True
         view = (texts, self._names.viewpoint(texts, entry))
         if view not in self._resolved:
             results = [self._names.dependency(text, entry) for text in texts]
@@ -114,7 +140,6 @@ class Plan:
             lost = tuple(dict.fromkeys(_as_written(name, texts) for _, names in results for name in names))
             # A phase or a wildcard may take in the task itself. Naming itself alone is a cycle.
             if entry in found and len(found) > 1:
-                self._resolved.setdefault((), ((), ()))
                 return tuple(self._document.ids[task] for task in found if task is not entry), lost
             self._resolved[view] = tuple(self._document.ids[task] for task in found), lost
         return self._resolved[view]

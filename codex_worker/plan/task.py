@@ -12,6 +12,8 @@ TaskState = Literal["todo", "wip", "done", "blocked", "withdrawn", "unknown"]
 Progress = Literal["todo", "wip", "done"]
 OPEN = ("todo", "wip")
 
+_FILLERS = {"a", "an", "the", "to", "of", "for", "that", "and", "in", "with"}
+
 
 @dataclass(frozen=True, slots=True)
 class Task:
@@ -63,6 +65,8 @@ def key_of(*parts: str) -> str:
 
 def slug(title: str) -> str:
     """The first few words of `title`, where it starts with words that any keyboard can type."""
-    plain = re.sub(r"[\u0300-\u036f']", "", unicodedata.normalize("NFKD", fold(title[:200])))
-    words = re.findall(r"[^\W_]+", plain)[:3]
-    return "-".join(words)[:24].rstrip("-") if all(word.isascii() for word in words) else ""
+    plain = re.sub(r"[\u0300-\u036f']|\[[^\[\]]*\]", "", unicodedata.normalize("NFKD", fold(title[:200])))
+    words = [word for word in re.findall(r"[^\W_]+", plain) if word not in _FILLERS][:3]
+    while len("-".join(words)) > 24:
+        words.pop()
+    return "-".join(words) if all(word.isascii() for word in words) else ""

@@ -1,0 +1,32 @@
+import json
+
+from codex_worker.cli.plan import show_plan
+
+PLAN = "## Phase 1\n- [ ] T1 \x1b]0;title\x07One\n- [x] T0 Old\n## Phase 2\n- [ ] T2 Two\n- [?] T3 Odd\n"
+
+
+def test_shows_the_order_and_why_without_git(tmp_path, capsys):
+    (tmp_path / "Plans.md").write_text(PLAN)
+    show_plan(tmp_path, [], as_json=False)
+    shown, warned = capsys.readouterr()
+    assert "  T1  One\n" in shown and "  T2  Two  (after T1)\n" in shown
+    assert "phases run in order" in shown and "2 open, 1 done, 1 unknown" in shown
+    assert warned.startswith("warning: Plans.md:6: T3 has the unknown state `[?]`")
+
+
+def test_json_from_a_subfolder_with_the_path_set(checkout, capsys):
+    checkout.write({"codex-worker.toml": 'plan = "docs/tasks.md"\n', "docs/tasks.md": PLAN})
+    show_plan(checkout.root / "docs", [], as_json=True)
+    tasks = json.loads(capsys.readouterr().out)["tasks"]
+    assert [(task["id"], task["line"], task["open"], task["depends"]) for task in tasks] == [
+        ("T1", 2, True, []),
+        ("T0", 3, False, []),
+        ("T2", 5, True, ["T1"]),
+        ("T3", 6, False, []),
+    ]
+
+
+def test_a_large_stage_is_summed_up(tmp_path, capsys):
+    (tmp_path / "Plans.md").write_text("".join(f"- [ ] T{n} [P] a\n" for n in range(50)) + "- [ ] Z1 last\n")
+    show_plan(tmp_path, ["T10-T49", "Z1"], as_json=False)
+    assert "(after 40 tasks, T10 to T49)" in capsys.readouterr().out
