@@ -1,0 +1,252 @@
+"""A real head and two real nodes, which see neither the project nor each other's folders."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+from anyio.to_thread import run_sync
+
+import codex_worker
+from codex_worker.concurrency import background, both
+from codex_worker.config import Config, Gate
+from codex_worker.errors import CodexWorkerError, SetupError
+from codex_worker.gates import GateJob
+from codex_worker.gates.cluster import open_cluster
+from codex_worker.repo.repository import Repository
+from tests.cluster.network import ADDRESS, CLIENT_ADDRESS, HEAD
+from tests.project import makes
+from tests.support import Checkout, until
+
+pytestmark = [pytest.mark.cluster, pytest.mark.anyio, pytest.mark.timeout(600)]
+
+NAP = "0.123"
+
+
+class Hold:
+    """A command that waits until the test lets it go."""
+
+    def __init__(self, cluster):
+        self._cluster, self._file = cluster, cluster.folder / os.urandom(8).hex()
+        self.command = f"echo waiting; until [ -e {self._file} ]; do sleep {NAP}; done"
+
+    def nodes(self):
+        return [node for node in self._cluster.live if node.running(NAP)]
+
+    def node(self):
+        return until(self.nodes, 180)[0]
+
+    def release(self):
+        self._file.touch()
+
+
+class Watcher:
+    def __init__(self):
+        self.nodes, self.printed, self.results = [], b"", []
+
+    def started(self, gate, node):
+        self.nodes.append(node)
+
+    def output(self, data):
+        self.printed += data
+
+    def ended(self, result):
+        self.results.append(result)
+
+
+@asynccontextmanager
+async def runner_for(root, command, *, gate=None, address=ADDRESS, **config):
+    gates = [Gate(name="test", run=command, **gate or {})]
+    async with open_cluster(await Repository.open(root), Config(cluster=address, **config), gates) as runner:
+        yield runner
+
+
+async def printed(runner, commit):
+    watcher = Watcher()
+    report = await runner.run(GateJob(commit=commit), watcher)
+    assert report.green, report
+    return watcher.printed.decode()
+
+
+async def printed_on_both(runner, commit):
+    return await both(lambda: printed(runner, commit), lambda: printed(runner, commit))
+
+
+async def refusal(root, **options):
+    with pytest.raises(SetupError) as raised:
+        async with runner_for(root, "true", **options):
+            pass
+    return str(raised.value)
+
+
+def test_a_plan_lands_and_a_red_gate_goes_back_to_its_worker(cluster, project):
+    script = {"a": [makes("a.txt")], "b": [makes("b.txt", "broken"), makes("b.txt")], "c": [makes("c.txt")]}
+    config = f'cluster = "{ADDRESS}"\nsetup = "touch installed"'
+    project.create(script, gate="test -e installed && ! grep broken *.txt", config=config, files={"z.txt": ""})
+    events = [json.loads(line) for line in project.cw("run", "--json").stdout.splitlines()]
+    assert project.ticked() == ["a", "b", "c"]
+    assert project.git("show", "main:b.txt") == "made"
+    assert "b.txt:broken" in project.turns("b")[1].prompt
+    assert [event["gate_jobs"] for event in events if "gate_jobs" in event] == [2]
+    nodes = {event["node"] for event in events if "node" in event}
+    assert nodes and nodes <= {node.name for node in cluster.live}
+
+
+async def test_two_jobs_run_side_by_side_and_their_output_streams(cluster, checkout, capfd):
+    hold, job, watchers = Hold(cluster), GateJob(commit=checkout.commit()), (Watcher(), Watcher())
+    handler, environment = signal.getsignal(signal.SIGTERM), dict(os.environ)
+
+    async def release_once_both_have_printed():
+        await run_sync(until, lambda: all(b"waiting" in watcher.printed for watcher in watchers))
+        hold.release()
+
+    async with runner_for(checkout.root, hold.command) as runner, background(release_once_both_have_printed):
+        reports = await both(lambda: runner.run(job, watchers[0]), lambda: runner.run(job, watchers[1]))
+    assert all(report.green for report in reports)
+    assert {watcher.nodes[0] for watcher in watchers} == {node.name for node in cluster.live}
+    assert "ray" not in sys.modules and capfd.readouterr() == ("", "")
+    assert (signal.getsignal(signal.SIGTERM), dict(os.environ)) == (handler, environment)
+
+
+async def test_gates_are_sandboxed_and_cancelling_ends_them(cluster, checkout):
+    hold, watcher, job = Hold(cluster), Watcher(), GateJob(commit=checkout.commit())
+    command = f"touch {cluster.folder}/escaped; env; {hold.command}"
+    async with runner_for(checkout.root, command, address=CLIENT_ADDRESS) as runner:
+        async with background(lambda: runner.run(job, watcher)):
+            await run_sync(until, lambda: b"waiting" in watcher.printed)
+            assert hold.nodes()
+        await run_sync(until, lambda: not hold.nodes())
+    assert not (cluster.folder / "escaped").exists()
+    assert cluster.env["RAY_AUTH_TOKEN"].encode() not in watcher.printed
+
+
+def test_a_killed_run_leaves_no_gate_running(cluster, project):
+    hold = Hold(cluster)
+    project.create({"a": [makes("a.txt")]}, gate=hold.command)
+    run = project.start("run", "--cluster", ADDRESS)
+    hold.node()
+    run.kill()
+    until(lambda: not hold.nodes())
+
+
+async def test_included_files_leave_only_when_the_config_says_so(cluster, checkout):
+    commit = checkout.commit({".gitignore": "local/\n", ".worktreeinclude": "local/\n"})
+    checkout.write({"local/key": "open sesame"})
+
+    def copies():
+        return [path for node in cluster.live for path in node.home.rglob("local/key")]
+
+    for sends in (False, True, False):
+        async with runner_for(checkout.root, "cat local/key; true", cluster_sends_included=sends) as runner:
+            outputs = await printed_on_both(runner, commit)
+        assert ["open sesame" in output for output in outputs] == [sends, sends]
+        assert bool(copies()) == sends
+
+
+async def test_a_node_is_sent_only_what_it_lacks_also_in_a_later_run(cluster, checkout):
+    def received():
+        return sum(node.bytes_received() for node in cluster.live)
+
+    costs = []
+    for files in ({"big": os.urandom(8_000_000), "small": "one"}, {"small": "two"}):
+        commit, before = checkout.commit(files), received()
+        async with runner_for(checkout.root, "cat small") as runner:
+            assert await printed_on_both(runner, commit) == (files["small"], files["small"])
+        costs.append(received() - before)
+    assert costs[0] > 16_000_000 > 2_000_000 > costs[1]
+
+
+async def test_a_shallow_clone_arrives_with_its_tags_submodules_and_author(cluster, checkout, tmp_path):
+    library = Checkout(tmp_path / "library")
+    library.commit({"lib.txt": "from the library\n"})
+    checkout.commit({"old": ""})
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "vendor/lib")
+    commit = checkout.commit()
+    checkout.git("tag", "-am", "First", "v1")
+    clone = ("clone", "--depth=1", "--recurse-submodules", checkout.root.as_uri(), str(tmp_path / "clone"))
+    checkout.git("-c", "protocol.file.allow=always", *clone)
+    command = "cat vendor/lib/lib.txt; git describe; git rev-list --count HEAD; git config user.name"
+    async with runner_for(tmp_path / "clone", command) as runner:
+        assert await printed(runner, commit) == "from the library\nv1\n1\nTest\n"
+
+
+async def test_what_cannot_work_is_refused_at_the_start(cluster, checkout, monkeypatch):
+    checkout.commit()
+    assert "Nothing answers" in await refusal(checkout.root, address=f"{HEAD}:9")
+    monkeypatch.setenv("DATABASE_URL", "only here")
+    assert "DATABASE_URL" in await refusal(checkout.root, gate={"env": ["DATABASE_URL"]})
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "mistyped")
+    assert "token" in await refusal(checkout.root)
+    checkout.commit({".gitattributes": "*.bin filter=lfs\n", "model.bin": ""})
+    assert "model.bin" in await refusal(checkout.root)
+
+
+def test_a_plan_lands_though_a_node_is_killed_in_the_middle_of_a_gate(cluster, project):
+    hold = Hold(cluster)
+    files = {"gate.sh": f"if [ -e a.txt ]; then {hold.command}; fi"}
+    project.create({"a": [makes("a.txt")]}, gate="sh gate.sh", config="max_attempts = 1", files=files)
+    run = project.start("run", "--cluster", ADDRESS, "--json")
+    hold.node().kill()
+    hold.release()
+    assert run.wait() == 0
+    assert project.ticked() == ["a"] and project.landed("a.txt")
+    assert len(project.turns("a")) == 1
+    lines = (project.root.parent / "output.log").read_text().splitlines()
+    outcomes = {json.loads(line).get("outcome") for line in lines}
+    assert "cancelled" in outcomes and "failed" not in outcomes
+
+
+def shut_down(node):
+    """The gate's processes end first, and the node just after it has seen that."""
+    for process in node.running(NAP):
+        with suppress(psutil.Error):
+            process.terminate()
+    until(lambda: not node.running(NAP))
+    node.kill()
+
+
+@pytest.mark.parametrize("lose", [shut_down, lambda node: node.unplug()], ids=["shut down", "unplugged"])
+async def test_the_verdict_comes_from_the_node_that_lives(cluster, checkout, lose):
+    hold, watcher, job, lost = Hold(cluster), Watcher(), GateJob(commit=checkout.commit()), []
+
+    async def lose_its_node():
+        await run_sync(until, lambda: watcher.printed)
+        lost.append(cluster.nodes[watcher.nodes[0]])
+        await run_sync(lose, lost[0])
+        await run_sync(until, lambda: watcher.printed.count(b"waiting") == 2, 180)
+        hold.release()
+
+    async with runner_for(checkout.root, f"{hold.command}; exit 7") as runner, background(lose_its_node):
+        report = await runner.run(job, watcher)
+    lost[0].kill()
+    assert len(set(watcher.nodes)) == 2
+    assert watcher.results == report.results and "status 7" in report.results[0].output
+
+
+async def test_with_every_node_gone_there_is_no_verdict_until_another_joins(cluster, checkout):
+    commit = checkout.commit()
+    async with runner_for(checkout.root, "uname -n") as runner:
+        for node in cluster.live:
+            node.kill()
+        with pytest.raises(CodexWorkerError, match="no node to run gates on"):
+            await printed(runner, commit)
+        [newcomer] = cluster.add()
+        with anyio.fail_after(120):
+            assert await printed(runner, commit) == f"{newcomer.name}\n"
+
+
+async def test_a_node_with_another_version_is_named(cluster, checkout):
+    checkout.commit()
+    other = shutil.copytree(Path(codex_worker.__file__).parent, cluster.folder / "other/codex_worker")
+    (other / "gates/newer.py").write_text("NEW = True\n")
+    [node] = cluster.add(env={"PYTHONPATH": str(other.parent)})
+    try:
+        assert (await refusal(checkout.root)).startswith(f"Node {node.name}: its codex-worker is")
+    finally:
+        node.kill()
