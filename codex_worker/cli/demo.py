@@ -1,7 +1,6 @@
 """`codex-worker demo`: an ordinary run, in a scratch project and a scratch HOME, against a scripted model."""
 
 import os
-import shlex
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,6 +13,8 @@ from codex_worker.cli.run import start
 from codex_worker.cli.views.output import say
 from codex_worker.errors import SetupError
 from codex_worker.repo.git import Git
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.worktree import remove
 from codex_worker.testing import ScriptedModel
 from codex_worker.testing.demo import project_files, script
 
@@ -37,11 +38,12 @@ def run_demo(keep: Path | None) -> int:
             status = start(project, lambda orchestrator: orchestrator.run(), {}, False, False, "")
             say(f"\n$ cat Plans.md\n{(project / 'Plans.md').read_text()}")
             say(f"$ git log --oneline\n{anyio.run(git, 'log', '--oneline', '--no-decorate')}\n")
+            remove(Repository.locate(project).cache_dir)
+            git.blocking("worktree", "prune")
     if keep:
-        Git(project).blocking("worktree", "prune")
-        say(f"The project is kept. Try: cd {shlex.quote(str(keep))} && codex-worker logs T3 && codex-worker report")
+        say(f"The project is in {keep}. There, try `codex-worker logs T3` and `codex-worker report`.")
     else:
-        say("All of it has been removed. To look around afterwards: codex-worker demo --keep FOLDER")
+        say("The project is gone again. To keep it: codex-worker demo --keep FOLDER")
     say("To start on a repository of your own: codex-worker init")
     return status
 

@@ -127,10 +127,13 @@ class _Table:
 def _activity(task: TaskView, width: int) -> str:
     if not task.turn:
         return "getting its worktree ready"
-    step = task.turn.last
-    if not step or step.kind == "output":
+    if not task.turn.steps:
         return "thinking"
-    return f"{LABELS[step.kind]} {gist(step.text, max(9, width - len(LABELS[step.kind]) - 1))}"
+    step = task.turn.steps[-1]
+    label = LABELS[step.kind] if step is task.turn.last else f"thinking after {LABELS[step.kind]}"
+    room = max(9, width - len(label) - 1)
+    too_wide_by = max(0, cell_len(gist(step.text, room)) - room)  # a Japanese character takes two cells
+    return f"{label} {gist(step.text, max(room - too_wide_by, room // 2))}"
 
 
 def _queue_and_gates(run: RunView, now: float) -> list[Text]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from codex_worker.cli.views.model import RunView
-from codex_worker.events import Event, RunStarted
+from codex_worker.events import Event, RunEnded, RunStarted
 from codex_worker.store import Store
 
 POLL = 0.1  # seconds
@@ -14,11 +14,12 @@ def follow_events(store: Store, run: int) -> Iterator[list[Event]]:
     """A run's events from its start and then, every moment, those that are new, until it has ended or died."""
     seen = 0
     while True:
-        going = is_going(store, run)  # asked first, so that the last look misses nothing
+        # Asked first, so that the last look misses nothing. The record would not do: it ends before the events do.
+        going = store.is_live() and store.run(run + 1) is None
         batch = dict(store.events(run, seen))
         seen = max(batch, default=seen)
         yield list(batch.values())
-        if not going:
+        if not going or isinstance(batch.get(seen), RunEnded):
             return
         time.sleep(POLL)
 

@@ -14,15 +14,17 @@ Advise = Callable[[TaskRecord], str | None]
 def list_tasks(records: Sequence[TaskRecord], advise: Advise) -> list[str]:
     """What has landed comes first, so that what needs a person ends up nearest to the prompt."""
     width = min(MAX_ID_WIDTH, max((len(record.id) for record in records), default=0))
+    state_width = max((len(record.state) for record in records), default=0)
     lines, for_the_pending = [], {}
     for record in sorted(records, key=lambda record: (record.state != "done", record.state != "pending")):
-        lines.append(f"{one_line(record.id):{width}}  {record.state:9} {one_line(record.title, 80)}{_figures(record)}")
+        heading = f"{one_line(record.id):{width}}  {record.state:{state_width}}  {one_line(record.title, 80)}"
+        lines.append(heading + _figures(record))
         notes, command = [cause(record.reason, record.detail)], advise(record)
         if command and record.state == "pending":
             for_the_pending[command] = f"For the pending tasks: {command}"
         elif command:
             notes.append(f"next: {command}")
-        lines += [f"{'':{width + 12}}{note}" for note in notes if note]
+        lines += [f"{'':{width + state_width + 4}}{note}" for note in notes if note]
     return [*lines, *for_the_pending.values()]
 
 

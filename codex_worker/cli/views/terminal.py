@@ -11,7 +11,8 @@ from codex_worker.cli.views.dashboard import STYLES, draw
 from codex_worker.cli.views.lines import describe, stamp
 from codex_worker.cli.views.model import RunView
 from codex_worker.cli.views.output import reader_may_leave
-from codex_worker.events import Event, Notice, RunStarted, TaskChanged, WorkerActed
+from codex_worker.cli.views.words import tally
+from codex_worker.events import Event, Notice, RunEnded, RunStarted, TaskChanged, WorkerActed
 
 FRAME = 0.15  # seconds; however many events come, no more frames than this allows
 TICK = 1  # seconds; a quiet run is redrawn only for its clocks
@@ -32,6 +33,9 @@ class Terminal:
             self._run.apply(event)
             if news := as_news(event):
                 self._news.append(news)
+            elif isinstance(event, RunEnded) and event.stopped:  # after Ctrl-C, no summary follows
+                states = tally(task.now.state for task in self._run.tasks.values())
+                self._news.append(Text.assemble((stamp(event), "dim"), f" stopped with {states}"))
         self._changed.set()
 
     def close(self) -> None:
@@ -48,9 +52,9 @@ class Terminal:
                 with self._lock:
                     news, self._news = self._news, []
                     frame = draw(self._run, time.time(), width - 1, height - 1)
-                live.update(Group(*frame), refresh=not news)
                 if news:
-                    console.print(*news, sep="\n", soft_wrap=False)
+                    console.print(*news, sep="\n", soft_wrap=True)
+                live.update(Group(*frame), refresh=True)
                 if closing:
                     return
                 if not self._closing.wait(FRAME):

@@ -20,6 +20,7 @@ class Transcript:
         self._task, self._gate_log = task_id, gate_log
         self._jobs: dict[int, _Job] = {}
         self._quoting: _Job | None = None
+        self._just_ended: set[int] = set()  # the end of a very long log is written after the verdict
 
     def tell(self, batch: list[Event]) -> Iterator[str]:
         """These events, and whatever gates have printed since the last call."""
@@ -37,8 +38,9 @@ class Transcript:
                 self._quoting = None
                 yield text
         for number, job in self._jobs.items():
-            if job.running or number in last_words:
+            if job.running or number in self._just_ended:
                 yield from self._quote(number, job)
+        self._just_ended = set(last_words)
 
     def _concerns_us(self, event: Event) -> bool:
         if self._task is None:

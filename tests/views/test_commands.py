@@ -1,0 +1,209 @@
+"""The views of real runs, through the installed command."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import get_args
+
+from codex_worker.events import Event, parse_event
+from codex_worker.testing import Turn
+from tests.project import makes
+from tests.support import until
+from tests.views.samples import HOSTILE
+
+MANUAL = Path(__file__).parents[2] / "docs" / "watching.md"
+
+
+class Watcher(threading.Thread):
+    """A running command, and what it has printed so far."""
+
+    def __init__(self, project, *args, terminal=False, **env):
+        super().__init__(daemon=True)
+        self._data = b""
+        self._reading, writing = pty.openpty() if terminal else os.pipe()
+        streams = {"stdin": subprocess.DEVNULL, "stdout": writing, "stderr": writing}
+        env = os.environ | {"TERM": "xterm-256color"} | env
+        self.process = subprocess.Popen(["codex-worker", *args], cwd=project.root, env=env, **streams)
+        os.close(writing)
+        self.start()
+
+    def run(self):
+        with suppress(OSError):  # how a terminal says that its program has ended
+            while data := os.read(self._reading, 1 << 16):
+                self._data += data
+        os.close(self._reading)
+
+    @property
+    def text(self):
+        return self._data.decode(errors="replace")
+
+    def finish(self):
+        self.join()
+        return self.process.wait()
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes += attrs
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def waits_for(path):
+    return f"until test -e '{path}'; do sleep 0.05; done"
+
+
+def status_of(project):
+    return json.loads(project.cw("status", "--json").stdout)
+
+
+def test_before_any_run(project):
+    assert status_of(project) == {"run": None, "tasks": []}
+    assert "codex-worker run" in project.cw("status", "--watch").stdout
+    for command in ("logs", "report"):
+        assert "codex-worker run" in project.cw(command, expect=2).stderr
+    assert not (project.root / ".git" / "codex-worker").exists()
+
+
+def test_plain_status_imports_nothing_heavy(project):
+    argv = [sys.executable, "-X", "importtime", "-m", "codex_worker", "status"]
+    imported = subprocess.run(argv, cwd=project.root, capture_output=True, text=True, check=True).stderr
+    assert "codex_worker.cli.status" in imported
+    assert not re.findall(r"\| +(rich|jinja2|codex_worker\.events|codex_worker\.pipeline)$", imported, re.MULTILINE)
+
+
+def test_a_refusal_on_a_terminal_is_only_its_message(project):
+    watcher = Watcher(project, "run", terminal=True)
+    assert watcher.finish() == 2
+    assert watcher.text.startswith("codex-worker: ")
+    assert "\x1b" not in watcher.text
+
+
+def test_every_view_shows_a_command_and_gate_output_while_they_run(project, tmp_path):
+    worker_may_end, gate_may_end = tmp_path / "worker", tmp_path / "gate"
+    gate = f"test -e a || exit 0; echo gate-$((40+2)); {waits_for(gate_may_end)}"
+    project.create({"T1": [Turn(f"{waits_for(worker_may_end)}; touch a # the-mark")]}, gate=gate)
+    run = Watcher(project, "run", terminal=True)
+    until(lambda: project.record("T1"))
+    dashboard = Watcher(project, "status", "--watch", terminal=True, NO_COLOR="1")
+    plain, as_json = Watcher(project, "status", "--watch"), Watcher(project, "status", "--watch", "--json")
+    logs = Watcher(project, "logs", "T1", "--follow")
+    views = [run, dashboard, plain, as_json, logs]
+    until(lambda: all("the-mark" in view.text for view in views))
+    assert status_of(project)["run"]["state"] == "live"
+
+    worker_may_end.touch()
+    until(lambda: "gate-42" in logs.text)
+    gate_may_end.touch()
+    assert [view.finish() for view in views] == [0] * 5
+
+    colour = re.compile(r"\x1b\[(\d+;)*[39][0-8][;m]")
+    assert colour.search(run.text)
+    assert not colour.search(dashboard.text)
+    assert "\x1b" not in plain.text + logs.text
+    assert run.text.rindex("\x1b[?25h") > run.text.rindex("\x1b[?25l"), "the cursor is left hidden"
+    assert all("1 done" in view.text for view in (run, dashboard, plain))
+    assert parse_event(as_json.text.splitlines()[-1]).type == "run_ended"
+
+
+def test_a_troubled_run_in_every_view(project, tmp_path):
+    script = {
+        "T1": [makes("a", proof="wrong"), Turn("echo '<img src=x onerror=1>' > a", say=HOSTILE)],
+        "T2": [makes("bad")],
+        "T3": [makes("c")],
+        "T4": [Turn("echo '# x' >> codex-worker.toml")],
+    }
+    gate = r"printf '<b>\033[2Jgate says %s\n' no; test ! -e bad"
+    project.create(script, gate=gate, config="max_attempts = 2", tags={"T3": "depends:T2"})
+    project.write({"Plans.md": project.read("Plans.md").replace("Make T1", 'Make <u onclick="1">日本語</u>')})
+
+    said = project.cw("run", "--branch", "side", expect=1).stdout
+    summary = said[said.rindex("\n\nT1") :]
+    assert re.search(r"T1 +done .*日本語.*2 turns, 4.2k tokens", summary)
+    assert re.search(r"T2 +failed .*\n +gate_failed: test failed\n +next: codex-worker retry T2", summary)
+    assert re.search(r"T3 +blocked .*\n +dependency: .*\n +next: codex-worker run --branch side", summary)
+    assert re.search(r"T4 +review .*\n +suspect: .*\n +next: codex-worker show T4", summary)
+    assert "10,500 tokens" in summary
+
+    status = status_of(project)
+    assert [(task["state"], task["reason"], task["turns"]) for task in status["tasks"]] == [
+        *(("done", None, 2), ("failed", "gate_failed", 2), ("blocked", "dependency", 0), ("review", "suspect", 1))
+    ]
+    assert all(f"`{field}`" in MANUAL.read_text() for field in (*status["run"], *status["tasks"][0]))
+
+    project.cw("approve", "T4", expect=1)
+    logs = project.cw("logs", "t2").stdout
+    assert logs.count("| <b>gate says no") >= 2
+    assert "[T1]" not in logs
+    assert not set("\x1b\x07\x9b\u202e") & set(said + logs + project.cw("logs", "T1").stdout)
+
+    page = Page(project.cw("report").stdout.strip())
+    assert not page.tags & {"script", "img", "u", "link", "iframe"}
+    assert all(value.startswith("#") for name, value in page.attributes if name in ("href", "src"))
+    assert "\x1b" not in page.text
+    for text in (
+        *('<u onclick="1">日本語</u>', "<script>alert(1)</script>", "+<img src=x onerror=1>", "<b>gate says no"),
+        *("proof_mismatch: deadbeef", "HASH:", "codex-worker.toml:3: ", "Run 1, earlier", "codex-worker retry T2"),
+    ):
+        assert text in page.text
+    assert "existing folder" in project.cw("report", "--output", "no/such/file.html", expect=2).stderr
+
+
+def test_json_lines_and_nothing_else(project):
+    project.create({"T1": [makes("a")]}, gate="true")
+    events = [parse_event(line) for line in project.cw("run", "--json").stdout.splitlines()]
+    assert (events[0].type, events[-1].type, events[-1].usage.total) == ("run_started", "run_ended", 2100)
+
+
+def test_the_manual_has_every_event_and_field():
+    table = MANUAL.read_text().partition("## JSON Lines")[2].partition("\n## ")[0]
+    rows = {row.split("`")[1]: row for row in table.splitlines() if row.startswith("| `")}
+    for event in get_args(get_args(Event)[0]):
+        row = rows[event.model_fields["type"].default]
+        assert all(f"`{field}`" in row for field in event.model_fields.keys() - {"type", "time"}), row
+
+
+def test_a_run_outlives_its_reader(project):
+    project.create({"T1": [makes("a")]})
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["codex-worker", "run"], cwd=project.root, **streams) as run:
+        run.stdout.close()
+        assert (run.stderr.read(), run.wait()) == (b"", 0)
+    assert project.landed("a")
+
+
+def test_a_dead_run_is_called_dead_and_ends_its_watchers(project):
+    project.create({"T1": [Turn("sleep 600")]})
+    run = project.start("run", "--review", "pm")
+    until(lambda: project.turns("T1"))
+    watchers = [Watcher(project, "status", "--watch", terminal=True), Watcher(project, "logs", "--follow")]
+    until(lambda: all("sleep 600" in watcher.text for watcher in watchers))
+    run.kill()
+    for watcher in watchers:
+        assert watcher.finish() == 0
+        assert re.search(r"died.*codex-worker run --review pm", watcher.text)
+    assert status_of(project)["run"]["state"] == "died"
+    assert "This run died" in Page(project.cw("report").stdout.strip()).text
+
+
+def test_a_spent_budget_is_in_the_summary_with_a_command_that_goes_on(project):
+    project.create({"T1": [makes("a")], "T2": [makes("b")]}, config="parallel = 1")
+    said = project.cw("run", "--token-budget", "3000", expect=1).stdout
+    assert "Stopped: The budget of 3,000 tokens is spent" in said
+    project.cw(*re.search(r"pending tasks: codex-worker (.*)", said)[1].split())
+    assert project.ticked() == ["T1", "T2"]
+    assert "1 task done in earlier runs" in project.cw("status").stdout
