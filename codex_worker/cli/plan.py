@@ -10,7 +10,6 @@ from pathlib import Path
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.plan import PlanFile, Task
-from codex_worker.repo.repository import Repository
 from codex_worker.text import one_line
 
 NAMES_SHOWN = 5
@@ -64,6 +63,10 @@ def _as_json(task: Task) -> dict[str, object]:
 
 
 def _root(folder: Path) -> Path:
+    if (folder / ".git").exists():  # the usual case, which need not wait for GitPython to load
+        return folder
+    from codex_worker.repo.repository import Repository
+
     try:
         return Repository.locate(folder).root
     except SetupError:

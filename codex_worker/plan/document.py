@@ -13,6 +13,7 @@ from codex_worker.plan.outline import Node, Outline
 from codex_worker.plan.task import TaskState, fold, key_of, slug
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+_STRAY_TASK = re.compile(r"\s*(?:\||\*\*[^*]+\*\* *`?\w+:\w+`?\s*$)")
 _OPEN_BOX = re.compile(r"[\s>]*+(?:[-*+]|\d+[.)]) +\[ \]")
 
 
@@ -60,6 +61,12 @@ class Document:
         for lines, why in self.outline.skipped:
             if lost := [line for line in lines if line not in covered and _OPEN_BOX.match(self.lines[line])]:
                 yield lost[0], f"this checkbox {why}, so it is not a task."
+        for node in (self.outline.root, *self.outline.nodes):
+            for line in node.prose:
+                text = self.outline.lines[line]
+                looks_like_a_task = line not in covered and _STRAY_TASK.match(text)
+                if looks_like_a_task and [mark.state for mark in self._markers.find(text, line)] == ["todo"]:
+                    yield line, "this marked line is in no list, heading or table with a header, so it is not a task."
         unmarked: defaultdict[int, list[Node]] = defaultdict(list)
         for entry in self._passed_over:
             if self.has_markers and entry.node.line not in covered and entry.status.state == "todo":
@@ -134,7 +141,7 @@ class Document:
         seen: Counter[str] = Counter()
         places = {}
         for task in self.tasks:
-            place = key_of(*(outer.caption for outer in self.above(task)), task.caption)
+            place = key_of(*(outer.label.caption for outer in self.above(task)), task.label.caption)
             seen[place] += 1
             places[task] = key_of(place, str(seen[place]))
         return places

@@ -4,12 +4,17 @@ import re
 from dataclasses import dataclass, field
 
 from codex_worker.plan import words
-from codex_worker.plan.labels import Label, read_label, split_id, status_marker, tidy
+from codex_worker.plan.labels import ID, Label, read_label, split_id, status_marker, tidy
 from codex_worker.plan.markers import Mark, Markers, Status, find_box
 from codex_worker.plan.outline import Node, Outline
 from codex_worker.plan.task import TaskState, fold
 
-_DEPENDS_FIELD = re.compile(rf"[\W_]*+{words.DEPENDS}[*_ ]*+[:：](?:\*\*|__)?(.*)", re.IGNORECASE)
+_DEPENDS_FIELD = re.compile(
+    rf"[\W_]*+{words.DEPENDS}(?:[*_ ]*+[:：](?:\*\*|__)?|(?<=on|by) (?=(?-i:{ID})))(.*)", re.IGNORECASE
+)
+# In a column of its own, an id may be any word; under "Task", one with a digit or in capitals.
+_ANY_ID = re.compile(r"\w[\w.-]*", re.ASCII)
+_LIKELY_ID = re.compile(r"(?=\S*\d)\w[\w.-]*|[A-Z][A-Z_.-]*", re.ASCII)
 
 
 @dataclass(eq=False, slots=True)
@@ -27,11 +32,6 @@ class Entry:
         """Such as `phase 2`, where it calls itself one."""
         found = words.PHASE.match(re.sub(r"^\W+", "", fold(self.label.title[:80])))
         return found and words.phase_name(found)
-
-    @property
-    def caption(self) -> str:
-        name, title = self.label.id, self.label.title
-        return title if not name or split_id(title)[0] == name else f"{name} {title}"
 
 
 def read_entries(outline: Outline, markers: Markers) -> dict[Node, Entry]:
@@ -57,7 +57,7 @@ def _read_line(outline: Outline, markers: Markers, node: Node) -> Entry:
         text = re.sub(r" #+$", "", text.rstrip())
     box = find_box(text, node.line, node.start)
     start = box.end + 1 if box else node.start
-    marker = status_marker(text, start, markers.find(text, node.line, start))
+    marker = status_marker(text, start, markers.find(text, node.line, start), boxed=bool(box))
     return Entry(node, read_label(text, start, marker), Status(box, marker), marked=bool(marker))
 
 
@@ -103,7 +103,9 @@ class _Table:
         self._texts, self._depends = columns(words.TEXT_COLUMN), columns(words.DEPENDS)
         self._status = columns(words.STATUS)[:1]
         summing = columns(words.SUMMARY_COLUMN)
-        self._named = bool(self._ids or set(self._tasks) - set(summing)) or self._tasks == summing == [0]
+        self._named = bool(self._ids or self._depends or set(self._tasks) - set(summing)) or self._tasks == summing == [
+            0
+        ]
         self._summary = not self._named and bool(summing or self._status == [0])
 
     def read(self, node: Node) -> Entry | None:
@@ -120,20 +122,17 @@ class _Table:
         label = Label()
         cells = {at: text[start:end].strip().replace("\\|", "|") for at, (start, end) in enumerate(spans)}
         if status.marker and marked:
-            beside = read_label(text[: spans[column][1]], spans[column][0], status.marker)
-            label.depends, label.tags = beside.depends, beside.tags
-            cells[column] = beside.caption if column in self._tasks + self._texts else ""
+            start, end = spans[column]
+            beside = read_label(text[:end], status.box.end + 1 if status.box else start, status.marker)
+            label.depends, label.tags, label.parallel = beside.depends, beside.tags, beside.parallel
+            cells[column] = f"{beside.caption} {beside.note}".strip()
         else:
             del cells[column]
         label.depends += [cells.pop(at) for at in self._depends if at in cells]
         cells = {at: label.take_tags(cell) for at, cell in cells.items()}
         cells = {at: cell for at, cell in cells.items() if re.search(r"\w", cell)}
-        for at in (self._ids or [*self._tasks, 0])[:1]:
-            name = tidy(cells.get(at, "").replace("[P]", "")).strip("`~[]")
-            found, rest = split_id(f"{name}:")
-            if len(cells) > 1 and ((found and not rest) or (self._ids and re.fullmatch(r"\w[\w.-]*", name, re.ASCII))):
-                label.id = found if found and not rest else name
-                del cells[at]
+        if len(cells) > 1:
+            label.id = self._take_id(cells)
         title = next((at for at in (*self._tasks, *self._texts, *cells) if at in cells), None)
         if title is None:
             return None
@@ -141,6 +140,17 @@ class _Table:
         headers = dict(enumerate(self._headers))
         columns = [f"{headers.get(at, '')}: {cell}".removeprefix(": ") for at, cell in cells.items()]
         return Entry(node, label, status, [re.sub(r"<br ?/?>", "\n", column) for column in columns], marked)
+
+    def _take_id(self, cells: dict[int, str]) -> str:
+        at = [*self._ids, *self._tasks, 0][0]
+        name = tidy(cells.get(at, "").replace("[P]", "")).strip("`~[]")
+        found, rest = split_id(f"{name}:")
+        if rest or not found:
+            is_id = _ANY_ID.fullmatch(name) if self._ids else self._texts and _LIKELY_ID.fullmatch(name)
+            found = name if is_id else ""
+        if found:
+            del cells[at]
+        return found
 
     def _find_status(self, text: str, line: int, spans: list[tuple[int, int]]) -> tuple[int | None, Status, bool]:
         """The column that gives the row's state, that state, and whether a marker proper gives it."""

@@ -20,14 +20,14 @@ _FLAGS = re.compile(r"^(?:[^\w*`\[(#~\"'.<@$/「【（-]|`?\[(?:P|P\d|US\d+)\]`?
 _NICKNAME = re.compile(r"[*`]*+([A-Za-z][A-Za-z0-9_-]{0,23})[*`]*+:[* ]")
 
 _REFERENCE = rf"(?:(?:{PHASE_WORD}|{ID_WORD})s? )?[^\s,、|`()\[\]（）]+"
-_REFERENCES = rf"{_REFERENCE}(?:(?:[,、] ?| (?:and|[-–~〜/+&]) )(?!\w+:){_REFERENCE})*+"
+_REFERENCES = rf"{_REFERENCE}(?:(?:[,、] ?| (?:and|[-–~〜/+&]) | (?=(?-i:{ID})(?![\w])))(?!\w+:){_REFERENCE})*+"
 _GLOB = r"(?:`[^`]++`|\"[^\"]++\"|[^\s`|,]++)"
 _TAG = re.compile(
     rf"[(\[（] ?(?:{DEPENDS} ?[:：]|{DEPENDS}(?= [^()]{{0,12}}\d)|(?:after|requires)(?= (?-i:[T#]\d|Phase \d)))"
     r"(?P<bracketed>[^()\[\]（）]*+)[)\]）]"
     rf"|(?<![\w/.-])(?P<code>`)?(?:"
     rf"(?:\*\*)?{DEPENDS}(?:\*\*)?(?:[:：](?:\*\*)? ?|(?<=on|by) (?=(?-i:[A-Z#]+-?\d|\d+\.\d)))"
-    rf"(?P<references>`[^`]++`(?:, ?`[^`]++`)*+|{_REFERENCES})"
+    rf"(?P<references>\[[^\[\]]*+\]|`[^`]++`(?:, ?`[^`]++`)*+|{_REFERENCES})"
     rf"|(?P<name>role|model|effort|owns|allow):(?P<gap> ?)(?P<value>{_GLOB}(?:, ?(?!\w+:){_GLOB})*+)"
     r")(?(code)`)",
     re.IGNORECASE,
@@ -38,7 +38,11 @@ _PROSE = re.compile(r"\s*+(?:[^\W\d_]|[,、→/=])")
 _BETWEEN_MARKERS = re.compile(r"[\s`*→>/,-]*+")
 _EARLIER_MARKER = re.compile(r"[`*]{0,3}\b(?:cc|pm|cursor)[:：]\w{1,20}[\s`*→>/,-]{1,10}$", re.IGNORECASE)
 # "`cc:WIP` means that ..." is a sentence about the marker.
-_PREDICATE = re.compile(r"\s*(?:(?:is|are|means|marks|tasks|items)\b|[=→/はがをのにへ]|から|(?:은|는|이|가|을|를) )")
+_PREDICATE = re.compile(
+    r"\s*(?:(?:is|are|means|marks|markers?|tasks|items|lines|rows|to|with|and|or)\b"
+    r"|[=→/はがをのにへと]|から|マーカー|(?:은|는|이|가|을|를) )"
+)
+_DETERMINER = re.compile(r"(?:\b(?:the|an|to|as|of|for|from|with|each|every)|[はがをのにへと])\s*$", re.IGNORECASE)
 _EDGES = " \t-–—:：|,;✅⬜☑✔⏳🚧🔄\ufe0f\u200b"
 
 
@@ -52,6 +56,11 @@ class Label:
     depends: list[str] = field(default_factory=list)
     """As written. A plan that says "none" has declared its order too."""
     tags: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def caption(self) -> str:
+        """The id and title together."""
+        return self.title if not self.id or split_id(self.title)[0] == self.id else f"{self.id} {self.title}"
 
     @property
     def nickname(self) -> str:
@@ -94,13 +103,14 @@ def read_label(text: str, start: int, marker: Mark | None) -> Label:
         label.take_title(label.take_tags(f"{before} {after.lstrip(_EDGES)}"))
     else:
         label.take_title(label.take_tags(before))
-        label.note = tidy(label.take_tags(after, after_marker=True))
+        note = tidy(label.take_tags(after, after_marker=True).replace("[P]", ""))
+        label.note = note if re.search(r"\w", note) else ""
     return label
 
 
-def status_marker(text: str, start: int, markers: list[Mark]) -> Mark | None:
+def status_marker(text: str, start: int, markers: list[Mark], *, boxed: bool = False) -> Mark | None:
     """The marker that leads or trails `text`. One in the middle of a sentence is only being talked about."""
-    leading = None
+    leading = remarked = None
     for at, marker in enumerate(markers[:8]):
         before, after = _around(text, start, marker)
         following = markers[at + 1 : at + 2]
@@ -113,7 +123,9 @@ def status_marker(text: str, start: int, markers: list[Mark]) -> Mark | None:
             return leading if leading and marker.state in OPEN and "[ ]" not in text else marker
         elif not leading and not _PROSE.match(rest):
             return marker
-    return leading
+        elif boxed and not (_PREDICATE.match(rest) or _DETERMINER.search(before[-12:])):
+            remarked = remarked or marker  # "Deploy `cc:blocked` waiting for keys"
+    return leading or remarked
 
 
 def split_id(text: str) -> tuple[str, str]:
@@ -167,7 +179,7 @@ def _is_prose(tag: re.Match[str]) -> bool:
 def _values(text: str) -> list[str]:
     """The members of a list of names or globs, with `{a,b}` spelled out and Markdown's escapes undone."""
     parts = re.findall(r"`[^`]+`|\"[^\"]+\"|(?:\{[^{}]*\}|[^,\s])+", text)
-    values = []
+    values: list[str] = []
     for part in parts:
         value = re.sub(r"\\([*_])", r"\1", part.strip('`"'))
         braces = re.fullmatch(r"([^{}]*)\{([^{}]*,[^{}]*)\}(.*)", value)

@@ -43,6 +43,7 @@ class Names:
                 names = entry.label.id, entry.label.nickname, document.ids.get(entry), entry.phase
                 for name in {fold(name) for name in names if name}:
                     self._by_id[name].append(entry)
+        self._repeats_ids = any(len(entries) > 1 for entries in self._by_id.values())
 
     def dependency(self, text: str, task: Entry) -> tuple[list[Entry], list[str]]:
         """The tasks that `text` names as seen from `task`, and the parts of it that name nothing."""
@@ -67,8 +68,11 @@ class Names:
 
     def viewpoint(self, texts: Iterable[str], task: Entry) -> Node | None:
         """Tasks with the same viewpoint get the same answers from `dependency`."""
-        relative = any(words.EVERYTHING_ABOVE.fullmatch(part) for text in texts for part in _parts(_plain(text)))
-        return task.node if relative else task.node.parent
+        parts = [part for text in map(_plain, texts) for part in (text, *_parts(text))]
+        if any(map(words.EVERYTHING_ABOVE.fullmatch, parts)):
+            return task.node
+        ambiguous = self._repeats_ids or any(len(self._meanings(part, titles=True)) > 1 for part in parts)
+        return task.node.parent if ambiguous else None
 
     def selector(self, text: str) -> list[list[Entry]]:
         """The tasks of each thing that `text` may mean."""
@@ -79,16 +83,16 @@ class Names:
             return [spread]
         part = re.compile(rf"(?<!\w){re.escape(text)}(?![\w.])")
         sections = (entry for entry in self._members if entry not in self._document.ids)
-        return [self._members[entry] for entry in sections if text and part.search(fold(entry.caption))]
+        return [self._members[entry] for entry in sections if text and part.search(fold(entry.label.caption))]
 
     def known(self) -> list[str]:
-        return [*self._document.ids.values(), *(e.caption for e in self._members if e not in self._document.ids)]
+        return [*self._document.ids.values(), *(e.label.caption for e in self._members if e not in self._document.ids)]
 
     @cached_property
     def _by_title(self) -> dict[str, list[Entry]]:
         titles = defaultdict(list)
         for entry in self._members:
-            for title in {_plain(entry.label.title), _plain(entry.caption)}:
+            for title in {_plain(entry.label.title), _plain(entry.label.caption)}:
                 titles[re.sub(r"^\W+", "", title)].append(entry)
         return titles
 

@@ -88,7 +88,7 @@ class Plan:
             key=document.keys[entry],
             title=entry.label.title,
             body=document.body(entry),
-            headings=tuple(holder.caption for holder in above),
+            headings=tuple(holder.label.caption for holder in above),
             line=entry.node.line + 1,
             state=document.state(entry),
             depends=depends,

@@ -65,7 +65,9 @@ def key_of(*parts: str) -> str:
 
 def slug(title: str) -> str:
     """The first few words of `title`, where it starts with words that any keyboard can type."""
-    plain = re.sub(r"[\u0300-\u036f']|\[[^\[\]]*\]", "", unicodedata.normalize("NFKD", fold(title[:200])))
+    plain = re.sub(
+        r"[\u0300-\u036f']|(?<=\])\([^()]*\)|\[[^\[\]]*\](?!\()", "", unicodedata.normalize("NFKD", fold(title[:200]))
+    )
     words = [word for word in re.findall(r"[^\W_]+", plain) if word not in _FILLERS][:3]
     while len("-".join(words)) > 24:
         words.pop()

@@ -49,7 +49,7 @@ TEXT_COLUMN = re.compile(
 )
 STATUS = re.compile(r"(?:\w+ )?" + _any("status state marker 状態 ステータス 状況 マーカー 状态 狀態 상태"))
 SUMMARY_COLUMN = re.compile(
-    rf"{PHASE_WORD}s?|"
+    rf"(?!step|ステップ){PHASE_WORD}s?|"
     + _any("progress count total tasks meaning 進捗 件数 タスク数 意味 マイルストーン 进度 数量 含义 里程碑 의미")
 )
 

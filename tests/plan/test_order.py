@@ -34,6 +34,9 @@ def waits(tasks):
         (" (depends on 5.1 and 5.2)", "5.1 5.2"),
         (" depends:5.1-5.10", "5.1 5.2 5.10"),
         (" depends:5.1..5.2", "5.1 5.2"),
+        (" depends:5.1 5.2", "5.1 5.2"),
+        (" depends: [5.1, 5.2]", "5.1 5.2"),
+        ("\n  - Depends on 5.1", "5.1"),
         (" depends:5.*", "5.1 5.2 5.10"),
         (" depends:Phase 6", "OPT-01 OPT-02 7.1 7.2"),
         (" depends:7", "7.1 7.2"),
@@ -66,6 +69,11 @@ def test_a_repeated_id_means_the_one_in_the_same_section(read):
     assert [plan.by_id[name].title for name in plan.by_id["T2"].depends] == ["new"]
     assert plan.by_id["T3"].unresolved == ("T1",)
     assert [task.title for task in plan.select(["T1"])] == ["new"]
+
+
+def test_tasks_that_declare_the_same_share_a_tuple(read):
+    plan = read(BASE + "## X\n- [ ] X1 a depends:Phase 5\n## Y\n- [ ] Y1 a depends:Phase 5\n")
+    assert plan.by_id["X1"].depends is plan.by_id["Y1"].depends
 
 
 def test_sections_pass_down_what_resolves(read):

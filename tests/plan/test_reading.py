@@ -25,6 +25,8 @@ def titles(plan):
         ("-[ ] Ship it cc: TODO", "todo"),
         ("-\u3000[\u3000]\u00a0Ship it `cc：ＴＯＤＯ`", "todo"),
         ("### Ship it `cc:TODO`", "todo"),
+        ("| # | Task | Size |\n|-|-|-|\n| 1 | Ship it `cc:TODO` | S |", "todo"),
+        ("Done | Task\n---|---\n[x] | Ship it", "done"),
         ("### Ship it\n\n**Status**: `cc:TODO`", "todo"),
         ("- [ ] Ship it\n  - 状態: cc:WIP", "wip"),
         ("- [ ] Ship it <!-- cc:done -->", "todo"),
@@ -35,6 +37,8 @@ def titles(plan):
         ("- [X] Ship it `cc:TODO`", "done"),
         ("- [ ] Ship it `pm:確認済`", "done"),
         ("- [ ] Ship it `cc:blocked`", "blocked"),
+        ("- [ ] Ship it `cc:blocked` waiting for keys", "blocked"),
+        ("| Step | Description | Status |\n|-|-|-|\n| 2-fix | Ship it | cc:TODO |", "todo"),
         ("- [ ] Ship it `blocked`", "blocked"),
         ("- [x] Ship it `cc:withdrawn`", "withdrawn"),
         ("- [ ] Ship it `cc:later`", "unknown"),
@@ -122,6 +126,8 @@ def test_what_is_not_a_task(read):
         ("```\ncode\n\n- [ ] Lost\n", ":4: this checkbox is in the code fence that line 1 never closes"),
         ("<!-- note\n\n- [ ] Lost\n", ":3: this checkbox is in the comment that line 1 never closes"),
         ("# Plan\n\n    - [ ] Lost\n", ":3: this checkbox is indented as code"),
+        ("| 1.1 | Lost | cc:TODO |\n", ":1: this marked line is in no list"),
+        ("**T1: Lost** `cc:TODO`\n", ":1: this marked line is in no list"),
         ("# Plan\n> - [ ] Lost\n", ":2: this checkbox is in a quotation"),
         ("- [x] Old `cc:done`\n## Backlog\n- [ ] Lost\n- [ ] Too\n", ":3: these 2 checkboxes have no marker"),
     ],
@@ -189,7 +195,7 @@ def test_tables(read, header):
         | {header} |
         |---|---|---|---|---|
         | 1.1 | Parse `a|b` | | - | ✅ `cc:完了` [abc] |
-        | 1.2 | Explain `cc:done` owns:src/**/x_*.py | a \\| b | 1.1 | cc:TODO (was cc:WIP) |
+        | 1.2 | Explain `cc:done` owns:src/**/x_*.py | a \\| b | 1.1 | cc:TODO (not cc:WIP) |
 
         | 1.3 | Dropped | | | withdrawn (was cc:TODO) |
         | 1.4 | Some day | | | future |
@@ -200,8 +206,8 @@ def test_tables(read, header):
         ("1.3", "Dropped", "withdrawn"),
         ("1.4", "Some day", "unknown"),
     ]
-    task = plan.by_id["1.2"]
-    assert (task.body, task.depends, task.owns) == ("DoD: a | b", ("1.1",), ("src/**/x_*.py",))
+    task, body = plan.by_id["1.2"], f"DoD: a | b\n{header.split()[-1]}: (not cc:WIP)"
+    assert (task.body, task.depends, task.owns) == (body, ("1.1",), ("src/**/x_*.py",))
     assert len(plan.warnings) == 1 and plan.warnings[0].startswith("Plans.md:7: 1.4 has the unknown state `future`")
 
 
