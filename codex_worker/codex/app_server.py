@@ -10,7 +10,7 @@ from codex_worker.codex.binary import ANSWER_SECONDS, KEY_VARIABLE, Codex
 from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.items import report_item
 from codex_worker.codex.servers import failure_notice
-from codex_worker.codex.settings import grace, process_environment, process_settings, thread_settings
+from codex_worker.codex.settings import process_environment, process_settings, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
 from codex_worker.codex.wire import Connection, Json, connect, understood
 
@@ -21,7 +21,7 @@ async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
     if key := env.get(KEY_VARIABLE):  # only `exec` reads it by itself; the user's saved login stays as it is
         settings["cli_auth_credentials_store"] = "ephemeral"
     argv = codex.command("app-server", settings=settings)
-    async with connect(argv, cwd=worker.sandbox.folder, env=env, grace=grace(worker)) as server:
+    async with connect(argv, cwd=worker.sandbox.folder, env=env) as server:
         session = _Session(server, worker)
         with understood("its answers at the start"):
             await session.open(key)

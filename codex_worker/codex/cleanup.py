@@ -1,26 +1,43 @@
 """Ending all that one Codex started. Its commands and MCP servers each leave its process group."""
 
+import os
+import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
 MARK_VARIABLE = "CODEX_WORKER_SESSION"
+TIDYING_SECONDS = 1
 DYING_SECONDS = 5
 
 
 def end_family(head: int, mark: str, older: set[int]) -> None:
-    """Kill `head`, whatever bears `mark`, and their descendants, and wait until none of them runs.
+    """End `head`, whatever bears `mark`, and their descendants, and wait until none of them runs.
 
-    The `older` pids ran before `head` did, and so need no look.
+    Codex is killed at once, as it saves a turn before it reports the end of it. The others, such as a server with a
+    browser to close, get a moment. The `older` pids ran before `head` did, and so need no look.
     """
+    family = _family(head, mark, older)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(head, signal.SIGKILL)
+    left = _end(family, psutil.Process.terminate, time.monotonic() + TIDYING_SECONDS)
     deadline = time.monotonic() + DYING_SECONDS
-    dying: list[psutil.Process] = []
-    while (dying := _living(dying) or _family(head, mark, older)) and time.monotonic() < deadline:
-        for process in dying:
-            with suppress(psutil.Error):
-                process.kill()
-        time.sleep(0.001)
+    while time.monotonic() < deadline and (family := left + _family(head, mark, older)):
+        left = _end(family, psutil.Process.kill, deadline)
+
+
+def _end(
+    processes: list[psutil.Process], how: Callable[[psutil.Process], None], deadline: float
+) -> list[psutil.Process]:
+    """Signal `processes`, and return those that still run at the deadline."""
+    for process in processes:
+        with suppress(psutil.Error):
+            how(process)
+    while (processes := _living(processes)) and time.monotonic() < deadline:
+        time.sleep(0.002)
+    return processes
 
 
 def _living(processes: list[psutil.Process]) -> list[psutil.Process]:

@@ -12,7 +12,7 @@ from codex_worker.codex.binary import Codex
 from codex_worker.codex.faults import Fault, classify
 from codex_worker.codex.protocol import CLIENT, Tokens
 from codex_worker.codex.servers import failure_notice
-from codex_worker.codex.settings import grace, process_environment, process_settings, thread_settings
+from codex_worker.codex.settings import process_environment, process_settings, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
 from codex_worker.codex.wire import Connection, Json, connect, understood
 from codex_worker.errors import SetupError
@@ -38,7 +38,7 @@ async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
     settings = thread_settings(worker, await codex.users_config())
     argv = codex.command("mcp-server", settings=process_settings(worker))
     env = process_environment(codex, worker)
-    async with connect(argv, cwd=worker.sandbox.folder, env=env, grace=grace(worker)) as server:
+    async with connect(argv, cwd=worker.sandbox.folder, env=env) as server:
         await server.call("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": CLIENT})
         await server.send({"method": "notifications/initialized"})
         yield _Session(server, worker, settings)

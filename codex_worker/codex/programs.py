@@ -87,7 +87,7 @@ def _anchored_arguments(program: str, args: list[str], root: Path) -> Iterator[s
         if value and not value.startswith("${") and not moved and _names_code(value, option, launcher, root):
             yield word.removesuffix(value) + str(root / value)
             moved = option in _MOVING_OPTIONS
-        elif program == "uv" and launcher == "run" and option not in _TEXT_OPTIONS and isfile(root / _VENV / word):
+        elif program == "uv" and before == "run" and isfile(root / _VENV / word):
             yield str(root / _VENV / word)  # uv would prefer a folder of that name
         else:
             yield word

@@ -8,8 +8,6 @@ from codex_worker.codex.sandbox import distrust, policy
 from codex_worker.codex.turns import Worker
 from codex_worker.codex.wire import Json
 
-SERVER_GRACE_SECONDS = 2
-
 
 def process_settings(worker: Worker) -> Json:
     """What must hold from the moment that Codex starts, before there is a thread."""
@@ -22,11 +20,6 @@ def process_environment(codex: Codex, worker: Worker) -> dict[str, str]:
     for server in worker.role.servers:
         env |= server.carried(worker.sandbox)
     return env
-
-
-def grace(worker: Worker) -> float:
-    """How long Codex gets to stop by itself. Only MCP servers have anything to tidy up."""
-    return SERVER_GRACE_SECONDS if any(server.settings.command for server in worker.role.servers) else 0
 
 
 def thread_settings(worker: Worker, users: Json) -> Json:

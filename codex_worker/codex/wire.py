@@ -76,11 +76,6 @@ class Child:
         with suppress(anyio.BrokenResourceError, ConnectionError):
             await self._stdin.aclose()
 
-    async def dismiss(self, seconds: float) -> None:
-        with anyio.move_on_after(seconds):
-            await self.end_input()
-            await self._process.wait()
-
     async def last_words(self) -> Fault:
         """Why it went away, as far as it said."""
         with anyio.move_on_after(1):
@@ -94,11 +89,8 @@ class Child:
 
 
 @asynccontextmanager
-async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], grace: float = 0) -> AsyncIterator[Child]:
-    """Run Codex for as long as the block does, then give it `grace` seconds to end by itself.
-
-    It needs none for its own sake: it saves a turn before it reports the end of it.
-    """
+async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Child]:
+    """Run Codex for as long as the block does. Nothing that it started outlives that."""
     mark, older = uuid4().hex, set(psutil.pids())
     async with AsyncExitStack() as stack:
         try:
@@ -111,8 +103,6 @@ async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], grace
                 yield child
         finally:
             with anyio.CancelScope(shield=True):
-                if grace:
-                    await child.dismiss(grace)
                 await anyio.to_thread.run_sync(end_family, process.pid, mark, older)
 
 
@@ -177,10 +167,8 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(
-    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], grace: float = 0
-) -> AsyncIterator[Connection]:
-    async with start(argv, cwd=cwd, env=env, grace=grace) as child:
+async def connect(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Connection]:
+    async with start(argv, cwd=cwd, env=env) as child:
         connection = Connection(child)
         async with background(connection.listen):
             yield connection

@@ -1,6 +1,7 @@
 """What every backend must do, as pytest tests. Subclass `BackendContract` and give it a `backend` fixture."""
 
 import json
+import math
 import threading
 from dataclasses import replace
 from typing import ClassVar
@@ -8,7 +9,7 @@ from typing import ClassVar
 import anyio
 import pytest
 
-from codex_worker.codex import Activity, Signal, Spent, ThreadKnown
+from codex_worker.codex import Activity, Progress, Signal, Spent, ThreadKnown
 from codex_worker.codex.sandbox import Mode
 from codex_worker.concurrency import background
 from codex_worker.testing.bench import HASH, INSTRUCTIONS, PROMPT, Bench
@@ -103,21 +104,23 @@ class BackendContract(IsolationContract):
         assert stalled.fault and stalled.fault.kind == "timeout" and "silent" in stalled.fault.message
         assert (await bench.play(Turn(), thread=stalled.thread)).fault is None
 
-    async def test_a_silent_command_is_no_stall_but_the_turn_has_an_end(self, bench: Bench) -> None:
+    async def test_a_turn_has_an_end(self, bench: Bench) -> None:
         async with bench.session() as session:
-            result = await bench.take(session, Turn("sleep 600"), timeout=4, stall_timeout=2.5)
+            result = await bench.take(session, Turn("sleep 600"), timeout=1)
         assert result.fault and result.fault.kind == "timeout" and "still going" in result.fault.message
         assert not bench.running()
 
-    async def test_cancellation_leaves_nothing_running(self, bench: Bench) -> None:
+    async def test_a_running_command_is_no_stall_and_ends_with_cancellation(self, bench: Bench) -> None:
         def cancel_at_the_command(signal: Signal) -> None:
             if isinstance(signal, Activity) and signal.kind == "command":
                 scope.cancel()
 
+        bench.model.script[PROMPT] = [Turn("sleep 600")]
+        progress = Progress(cancel_at_the_command, stall_timeout=1)
         with anyio.CancelScope() as scope:
             async with bench.session(role=bench.role("[mcp.notes]\n{notes}")) as session:
-                await bench.take(session, Turn("sleep 600"), on_signal=cancel_at_the_command)
-        assert scope.cancelled_caught and not bench.running()
+                await session.turn(PROMPT, None, progress)
+        assert scope.cancelled_caught and progress.stall.deadline == math.inf and not bench.running()
 
     @pytest.mark.parametrize("mode", ["workspace-write", "danger-full-access"])
     async def test_background_commands_end_with_the_session(self, bench: Bench, mode: Mode) -> None:
@@ -133,9 +136,9 @@ class BackendContract(IsolationContract):
         assert not bench.running()
 
     async def test_endless_output_is_cut(self, bench: Bench) -> None:
-        result = await bench.play(Turn("yes | head -c 30000000", proof="none", say="x" * 3_000_000 + "END"))
+        result = await bench.play(Turn("yes | head -c 5000000", proof="none", say="x" * 3_000_000 + "END"))
         assert result.fault is None and result.messages[0].endswith("END") and len(result.messages[0]) < 1_100_000
-        assert 0 < len(bench.activity("output")) < 20_000
+        assert "y\ny\n" in bench.seen.output and len(bench.activity("output")) < 20_000
 
     async def test_a_broken_config_is_the_fault_of_the_turn(self, bench: Bench) -> None:
         bench.configure_codex(keys="model_reasoning_summary = [")

@@ -86,6 +86,14 @@ class TestServers(OnBench):
         await bench.play(Turn(js=call("notes__where")), role=role)
         assert "WHERE 作業 1" in bench.seen.output and not (bench.root / "escaped").exists()
 
+    async def test_a_server_may_tidy_up_but_not_for_ever(self, bench):
+        script = f"trap 'touch tidied' TERM; {sys.executable} {NOTES_SERVER}; while :; do sleep 0.05; done"
+        (bench.checkout / "stubborn.sh").write_text(f"exec 2>/dev/null; {script}")
+        await bench.play(
+            Turn(js=call("notes__where")), role=bench.role("mcp.notes = {command = 'sh', args = ['stubborn.sh']}")
+        )
+        assert (bench.sandbox.folder / "tidied").exists() and not bench.running()
+
     async def test_a_slow_server_is_waited_for(self, bench):
         (bench.checkout / "slow.sh").write_text(f"sleep 2; exec {sys.executable} {NOTES_SERVER}")
         role = bench.role("[mcp.notes]\ncommand = 'sh'\nargs = ['slow.sh']")

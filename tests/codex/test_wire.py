@@ -42,6 +42,17 @@ async def test_of_endless_talk_the_first_and_the_latest_words_are_kept():
     assert progress.messages[0].startswith("0 ") and progress.messages[-1].startswith("99 ")
 
 
+@pytest.mark.anyio
+async def test_long_output_keeps_both_ends_and_its_end_restarts_the_stall_clock():
+    signals = []
+    progress = Progress(signals.append, 60)
+    progress.started("1", "command", "make")
+    progress.ended("1", f"first {'x' * 1_000_000} last", 2)
+    text = signals[-1].text
+    assert text.startswith("first") and text.endswith("last\n[exit status 2]") and len(text) < 17_000
+    assert progress.stall.deadline <= anyio.current_time() + 60
+
+
 @pytest.mark.parametrize(
     ("message", "info", "kind"),
     [
