@@ -56,7 +56,7 @@ def write_report(folder: Path, output: Path | None) -> None:
         if not run:
             raise SetupError("There has been no run to report on. Start one with `codex-worker run`.")
         page = anyio.run(_Report(repo, store, run).page)
-    path = folder / output.expanduser() if output else repo.state_dir / "report.html"
+    path = folder / output if output else repo.state_dir / "report.html"
     try:
         path.write_text(page, encoding="utf-8", errors="replace")
     except OSError as error:
@@ -103,7 +103,7 @@ class _Report:
         history = [Entry(turn.started.time, turn=turn) for _, task in seen for turn in task.turns]
         history += [Entry(review.time, review=review) for _, task in seen for review in task.reviews]
         history += [
-            Entry(gate.started.time, gate=gate, gate_output=self._gate_output(number, gate))
+            Entry(gate.started.time, gate=gate, gate_output=self._gate_output(number, view, gate))
             for number, view in views.items()
             for gate in view.gates
             # A red line is cut down until one task is last in it. Those ahead of that one are not to blame.
@@ -117,9 +117,15 @@ class _Report:
             next=next_command(record, self._run.options, live=self._live),
         )
 
-    def _gate_output(self, run: int, gate: GateView) -> str:
-        path = self._store.gate_log(run, gate.started.job)
-        return path.read_bytes()[-GATE_OUTPUT_BYTES:].decode(errors="replace") if path.exists() else ""
+    def _gate_output(self, run: int, view: RunView, gate: GateView) -> str:
+        """The end of this gate's part of the log that it shares with the rest of its job."""
+        job, name = gate.started.job, gate.started.gate
+        path = self._store.gate_log(run, job)
+        output = path.read_bytes().split(f"== {name} ==\n".encode(), 1)[-1] if path.exists() else b""
+        later = (other.started for other in view.gates if other.started.time > gate.started.time)
+        if following := next((other.gate for other in later if other.job == job), None):
+            output = output.rsplit(f"== {following} ==\n".encode(), 1)[0]
+        return output[-GATE_OUTPUT_BYTES:].decode(errors="replace")
 
     async def _diff(self, record: TaskRecord) -> str:
         if record.landed:

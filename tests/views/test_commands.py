@@ -186,6 +186,29 @@ def test_a_run_outlives_its_reader(project):
     assert project.landed("a")
 
 
+def test_a_run_outlives_a_terminal_that_stops_taking_output(project, tmp_path):
+    project.create({"T1": [Turn(f"{waits_for(tmp_path / 'go')}; touch a")]})
+    reading, writing = pty.openpty()
+    with subprocess.Popen(["codex-worker", "run"], cwd=project.root, stdout=writing, stderr=subprocess.PIPE) as run:
+        os.close(writing)
+        os.read(reading, 1)
+        os.close(reading)
+        (tmp_path / "go").touch()
+        assert (run.stderr.read(), run.wait()) == (b"", 0)
+    assert project.landed("a")
+
+
+def test_the_report_quotes_the_gate_that_failed_and_not_a_talkative_later_one(project):
+    project.create({"T1": [makes("bad")]})
+    lint = "test ! -e bad || { echo lint-$((6*7)); false; }"
+    gates = f'[{{ name = "lint", run = "{lint}" }}, {{ name = "test", run = "seq 5000" }}]'
+    project.commit({"codex-worker.toml": f"gates = {gates}\nmax_attempts = 1\n"})
+    assert "test passed on T1" in project.cw("run", "--review", "pm", expect=1).stdout
+    text = Page(project.cw("report").stdout.strip()).text
+    assert "lint-42" in text
+    assert "4999" not in text
+
+
 def test_a_dead_run_is_called_dead_and_ends_its_watchers(project):
     project.create({"T1": [Turn("sleep 600")]})
     run = project.start("run", "--review", "pm")
