@@ -24,7 +24,7 @@ if __name__ == "__main__":
             turns = sum(len(project.model.turns(key)) for key in project.model.script)
         own, kilobytes = map(float, cost.output.split()[-2:])
         print(
-            f"{count} tasks in {turns} turns: {own / count:.3f} CPU s of our own a task, {cost.cpu / count:.2f} in all, "
-            f"{kilobytes / 1024:.0f} MB, {cost.seconds:.0f} s",
+            f"{count} tasks in {turns} turns: {own / count:.3f} CPU s of our own a task, "
+            f"{cost.cpu / count:.2f} in all, {kilobytes / 1024:.0f} MB, {cost.seconds:.0f} s",
             flush=True,
         )

@@ -69,7 +69,8 @@ class Attempt:
     def _starting_point(self) -> Work:
         """The work so far or, while there is none, the newest commit to build on."""
         work, footing = self._record.work, self._shop.merger.queue.footing
-        return work if work and work.commit != work.base else Work(base=footing, commit=footing)
+        begun = work and work.commit != work.base and not self._assignment.role.read_only
+        return work if work and begun else Work(base=footing, commit=footing)
 
     def _prompt(self, work: Work, new_folder: Path | None) -> str:
         thread, store = self._record.thread, self._ledger.store

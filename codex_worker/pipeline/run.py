@@ -1,5 +1,6 @@
 """One run: the loop that owns all scheduling state. Tasks and the merge queue ring its bell, and it looks again."""
 
+from dataclasses import dataclass, field
 from itertools import islice
 
 import anyio
@@ -22,13 +23,19 @@ DECISION_POLL = 0.1  # seconds; only another process's orders wait for this, nev
 STEER_TIMEOUT = 10
 
 
+@dataclass(frozen=True)
+class _Life:
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+
+
 class Run:
     def __init__(self, shop: Workshop, scheduler: Scheduler, bell: Bell, group: TaskGroup) -> None:
         self._shop, self._scheduler, self._bell, self._group = shop, scheduler, bell, group
         self._ledger, self._store = shop.ledger, shop.ledger.store
         self._assignments: dict[str, Assignment] = {}
         self._outside: dict[str, State] = {}  # dependencies that this run has not taken
-        self._lives: dict[str, anyio.CancelScope] = {}
+        self._lives: dict[str, _Life] = {}
 
     async def admit(self, assignments: list[Assignment]) -> None:
         """Take on tasks that are open in the plan, each from where the store says it is."""
@@ -39,7 +46,6 @@ class Run:
             record = await reconcile(project.repo, project.branch, task, self._store.task(task.key))
             self._ledger.enter(record)
             if record.state in ("pending", "blocked"):
-                self._ledger.move(task.key, "pending")
                 self._scheduler.waiting.add(task.id)
             elif record.state == "done":
                 self._ledger.already_done(task.key)
@@ -92,14 +98,14 @@ class Run:
                 self._ledger.move(self._key(name), "pending")
         stacked = {self._ledger[candidate.change.key].id for candidate in self._shop.merger.queue.stack}
         for name in scheduler.begin(stacked | {name for name, state in states.items() if state == "done"}):
-            self._lives[name] = anyio.CancelScope()
+            self._lives[name] = _Life()
             self._group.start_soon(self._live, name)
 
     async def _live(self, name: str) -> None:
-        with self._lives[name]:
+        with self._lives[name].scope:
             await TaskLife(self._shop, self._assignments[name]).live()
-            self._shop.merger.forget(self._key(name))
-        del self._lives[name]
+        self._lives.pop(name).ended.set()
+        self._shop.merger.forget(self._key(name))
         self._scheduler.end(name)
         if self._record(name).state == "pending":
             self._scheduler.waiting.add(name)
@@ -140,8 +146,7 @@ class Run:
         """Do the part of a decision that is safe to do twice."""
         if not decision.key:
             self._shop.halt("The run was cancelled. The same command goes on with the tasks that had not begun.")
-            for name in list(self._lives):
-                await self._stop(name, "cancelled" if self._record(name).work else "pending")
+            await self._cancel(list(self._lives), spare_untouched=True)
             return
         record = self._store.task(decision.key)
         assert record
@@ -151,23 +156,25 @@ class Run:
         elif decision.kind == "cancel" and record.key not in self._ledger.records:
             self._store.save(decided)
         elif decision.kind == "cancel":
-            await self._stop(record.id, "cancelled")
+            await self._cancel([record.id])
         elif record.key not in self._ledger.records:
             await self.admit([self._shop.project.reassign(record, self._store)])
 
     def _reopen(self, record: TaskRecord, decision: Decision) -> None:
         self._ledger.put(decide(record, decision, self._shop.prompts))
-        if record.id not in self._lives:  # else it is still saving a cancelled turn, and will wait again after that
-            self._scheduler.waiting.add(record.id)
+        self._scheduler.waiting.add(record.id)
 
-    async def _stop(self, name: str, state: State) -> None:
+    async def _cancel(self, names: list[str], *, spare_untouched: bool = False) -> None:
         async with self._shop.merger.between_steps:  # a landing under way wins
-            if self._record(name).state != "done":
-                self._shop.merger.forget(self._key(name))
-                self._scheduler.waiting.discard(name)
-                self._ledger.move(self._key(name), state)
-                if life := self._lives.get(name):
-                    life.cancel()
+            lives = [self._lives[name] for name in names if name in self._lives]
+            for life in lives:
+                life.scope.cancel()
+            for life in lives:  # it saves its turn first, and may take one more step before it notices
+                await life.ended.wait()
+        for record in map(self._record, names):
+            if record.state != "done" and not (spare_untouched and self._is_untouched(record)):
+                self._scheduler.waiting.discard(record.id)
+                self._ledger.move(record.key, "cancelled")
 
     async def _steer(self, record: TaskRecord, text: str) -> None:
         with anyio.move_on_after(STEER_TIMEOUT):

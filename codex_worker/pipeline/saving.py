@@ -26,7 +26,8 @@ async def save_work(worktree: Worktree, record: TaskRecord, label: str) -> Work:
         require_disk_space(repo)
         raise _rescue(worktree, record, error) from error
     commit = base if snapshot.tree == base_tree else await keep(repo, record, snapshot.tree, base, label)
-    return Work(base=base, commit=commit, nested=tuple(sorted({*record.work.nested, *snapshot.nested})))
+    nested = {*snapshot.nested, *(folder for folder in record.work.nested if (worktree.path / folder).exists())}
+    return Work(base=base, commit=commit, nested=tuple(sorted(nested)))
 
 
 async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label: str) -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from subprocess import CompletedProcess
 
@@ -134,7 +135,7 @@ def _occupied(root: Path, path: str, tracked: set[str]) -> bool:
     for parent in reversed(PurePosixPath(path).parents[:-1]):
         if _is_file(root / parent):
             return str(parent) not in tracked
-    within = (root / path, *(root / path).rglob("*"))
+    within = chain([root / path], (root / path).rglob("*"))
     return any(_is_file(found) and found.relative_to(root).as_posix() not in tracked for found in within)
 
 

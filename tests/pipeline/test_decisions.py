@@ -112,3 +112,24 @@ def test_work_begun_under_review_does_not_land_unseen_in_a_plain_run(project):
     project.cw("run", "--review", "pm", "--token-budget", "1", expect=1)
     project.cw("run", expect=3)
     assert (project.outcome("A"), project.landed("a")) == (("review", None), False)
+
+
+def test_a_blocked_task_can_be_sent_back_with_feedback(project):
+    project.create({"A": [makes("mine"), Turn("mv mine a")]})
+    project.write({"mine": "untracked\n"})
+    project.cw("run", expect=1)
+    project.cw("retry", "A", "--feedback", "Call it a.")
+    assert (project.read("mine"), project.read("a")) == ("untracked\n", "made\n")
+
+
+def test_a_task_cancelled_in_its_gate_never_lands(project, tmp_path):
+    gate = f"test ! -e a || {{ touch x; until test -e {tmp_path}/go; do sleep 0.05; done; }}"
+    released = threading.Event()
+    project.create({"A": [makes("a")], "B": [makes("b", before=lambda: released.wait(120))]}, gate=gate)
+    run = project.start("run")
+    until(lambda: list(tmp_path.glob("home/.cache/codex-worker/*/gate-*/*/x")))
+    project.cw("cancel", "A")
+    (tmp_path / "go").touch()
+    released.set()
+    assert run.wait(120) == 1
+    assert (project.outcome("A"), project.landed("a"), project.landed("b")) == (("cancelled", None), False, True)
