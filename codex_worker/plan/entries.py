@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import get_args
 
 from codex_worker.plan import words
 from codex_worker.plan.labels import ID, Label, read_label, split_id, status_marker, tidy
@@ -57,7 +58,10 @@ def _read_line(outline: Outline, markers: Markers, node: Node) -> Entry:
         text = re.sub(r" #+$", "", text.rstrip())
     box = find_box(text, node.line, node.start)
     start = box.end + 1 if box else node.start
-    marker = status_marker(text, start, markers.find(text, node.line, start), boxed=bool(box))
+    # A criterion that mentions a marker must not become a task, which would keep its parent from running.
+    nested = node.parent is not None and node.parent.kind == "item"
+    remarks = () if not box else ("blocked", "withdrawn") if nested else get_args(TaskState)
+    marker = status_marker(text, start, markers.find(text, node.line, start), remarks)
     return Entry(node, read_label(text, start, marker), Status(box, marker), marked=bool(marker))
 
 

@@ -1,10 +1,11 @@
 """The parts of a task's line: its marker, id, title and tags."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from codex_worker.plan.markers import Mark
-from codex_worker.plan.task import OPEN
+from codex_worker.plan.task import OPEN, TaskState
 from codex_worker.plan.words import DEPENDS, ID_WORD, PHASE_WORD
 
 _TAIL = r"(?:[.-]\d+[a-z]?|[.-][A-Z]\d*|\.[a-z](?![a-z]))*+"
@@ -108,8 +109,11 @@ def read_label(text: str, start: int, marker: Mark | None) -> Label:
     return label
 
 
-def status_marker(text: str, start: int, markers: list[Mark], *, boxed: bool = False) -> Mark | None:
-    """The marker that leads or trails `text`. One in the middle of a sentence is only being talked about."""
+def status_marker(text: str, start: int, markers: list[Mark], remarks: Container[TaskState] = ()) -> Mark | None:
+    """The marker that leads or trails `text`. One in the middle of a sentence is only being talked about.
+
+    Plain words may follow the marker of a state in `remarks`.
+    """
     leading = remarked = None
     for at, marker in enumerate(markers[:8]):
         before, after = _around(text, start, marker)
@@ -123,7 +127,7 @@ def status_marker(text: str, start: int, markers: list[Mark], *, boxed: bool = F
             return leading if leading and marker.state in OPEN and "[ ]" not in text else marker
         elif not leading and not _PROSE.match(rest):
             return marker
-        elif boxed and not (_PREDICATE.match(rest) or _DETERMINER.search(before[-12:])):
+        elif marker.state in remarks and not (_PREDICATE.match(rest) or _DETERMINER.search(before[-12:])):
             remarked = remarked or marker  # "Deploy `cc:blocked` waiting for keys"
     return leading or remarked
 
