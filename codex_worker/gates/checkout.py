@@ -5,10 +5,11 @@ import json
 import os
 import shutil
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from codex_worker.errors import SetupError
+from codex_worker.gates.manifests import named
 from codex_worker.repo.git import Git
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import read_text
@@ -26,11 +27,15 @@ class Checkout:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.tracks = cache(self._tracks)
 
     def tracked(self, names: Iterable[str]) -> list[str]:
         """The tracked files, at any depth, whose names match one of these globs."""
-        return self._fields("ls-files", "-z", "--", *at_any_depth(names))
+        return list(filter(named(names).search, self._files))
+
+    def tracks(self, place: Path) -> bool:
+        """Whether `place` is a tracked file, or a folder that holds one."""
+        name = os.path.relpath(place, self.root)
+        return name == "." or name in self._places
 
     @cached_property
     def included(self) -> list[str]:
@@ -79,13 +84,14 @@ class Checkout:
             {versions.name: versions.read_bytes()} if versions.is_file() else {}
         )
 
-    def _tracks(self, folder: Path) -> bool:
-        return bool(self._fields("ls-files", "-z", "--", f":(literal){folder}"))
+    @cached_property
+    def _files(self) -> list[str]:
+        return self._fields("ls-files", "-z")
+
+    @cached_property
+    def _places(self) -> set[str]:
+        folders = {Path(folder) for folder in {path.rpartition("/")[0] for path in self._files}}
+        return {*self._files, *(str(above) for folder in folders for above in (folder, *folder.parents))}
 
     def _fields(self, *args: str) -> list[str]:
         return os.fsdecode(Git(self.root).blocking(*args).stdout).split("\0")[:-1]
-
-
-def at_any_depth(names: Iterable[str]) -> list[str]:
-    """git's pathspecs for files of these names."""
-    return [f":(glob)**/{name}" for name in names]

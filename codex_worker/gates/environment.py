@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import uuid
 from collections.abc import Callable
 from functools import cached_property
@@ -12,23 +11,18 @@ from anyio.to_thread import run_sync
 
 from codex_worker.codex import Codex, Sandbox
 from codex_worker.codex.sandbox import Mode
+from codex_worker.concurrency import both
 from codex_worker.config import Access, Config
 from codex_worker.gates import variables
-from codex_worker.gates.checkout import Checkout, at_any_depth
+from codex_worker.gates.checkout import Checkout
 from codex_worker.gates.ecosystems import ECOSYSTEMS
 from codex_worker.gates.installer import Installer
+from codex_worker.gates.manifests import Manifests
 from codex_worker.gates.record import Record
 from codex_worker.gates.runner import GateResult
 from codex_worker.gates.sandboxes import Sandboxes, kind
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
-
-# Of the languages that only `setup` serves.
-_OTHER_MANIFESTS = (
-    *("*.lock", "*.lockfile", "*.lock.json", "Gemfile", "composer.json", "pom.xml", "*.gradle", "*.gradle.kts"),
-    *("mix.exs", "pubspec.yaml", "Package.resolved", "*.csproj", "environment.yml", ".pre-commit-config.yaml"),
-    *(".tool-versions", "mise.toml"),
-)
 
 
 class Environment:
@@ -38,6 +32,7 @@ class Environment:
         self._checkout = Checkout(repo.root)
         self._sandboxes = Sandboxes(self._checkout, config)
         self._ecosystems = [ecosystem(self._checkout) for ecosystem in ECOSYSTEMS]
+        self._manifests = Manifests(repo, [name for each in ECOSYSTEMS for name in each.manifests], config.setup)
         self._surveying = anyio.Lock()
         self._id = uuid.uuid4().hex
 
@@ -49,12 +44,9 @@ class Environment:
     async def prepare(
         self, worktree: Worktree, commit: str, on_output: Callable[[bytes], object] | None = None
     ) -> GateResult | None:
-        """Reset `worktree` to `commit` and make it ready. The result is a set-up that failed."""
-        async with self._surveying:
-            supplies = await run_sync(lambda: self._supplies)
-        intact = await run_sync(self._sweep, worktree)
-        await worktree.reset(commit)
-        manifests = await self._manifests(worktree)
+        """Reset `worktree` to the commit of this id and make it ready. The result is a set-up that failed."""
+        intact, needs = await both(lambda: self._reset(worktree, commit), lambda: self._needs(commit))
+        supplies, manifests = needs
         key, record, failure = digest(supplies, manifests), Record.read(worktree), None
         if not (intact and record.key in (key, key + self._id)):
             installer = Installer(
@@ -83,14 +75,14 @@ class Environment:
         setup = self._config.setup, variables.requested(self._config.setup_env)
         return digest(setup, stamps, self._checkout.included, list(map(bytes.hex, self._checkout.home_files.values())))
 
-    async def _manifests(self, worktree: Worktree) -> dict[str, str]:
-        """The ids of the tracked files that the set-up depends on, with any that the `setup` command names."""
-        names = [name for ecosystem in self._ecosystems for name in ecosystem.manifests]
-        if setup := self._config.setup:
-            words = {word.rpartition("/")[2] for word in re.findall(r"[\w./-]+", setup)} - {"", ".", ".."}
-            names += [*_OTHER_MANIFESTS, *words, *(("[Mm]akefile", "GNUmakefile") if "make" in words else ())]
-        entries = await worktree.git.fields("ls-files", "-z", "--stage", "--", *at_any_depth(names))
-        return {path: info for info, _, path in (entry.partition("\t") for entry in entries)}
+    async def _needs(self, commit: str) -> tuple[str, dict[str, str]]:
+        async with self._surveying:
+            return await both(lambda: run_sync(lambda: self._supplies), lambda: self._manifests.of(commit))
+
+    async def _reset(self, worktree: Worktree, commit: str) -> bool:
+        intact = await run_sync(self._sweep, worktree)
+        await worktree.reset(commit)
+        return intact
 
     def _sweep(self, worktree: Worktree) -> bool:
         """Remove what earlier runs left where `reset` does not reach, and tell whether the set-up is still whole."""

@@ -1,5 +1,6 @@
 """Sets a worktree up from nothing: each ecosystem's dependencies, then the project's own `setup`."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -59,6 +60,7 @@ class Installer:
         if log := self._log.text():  # installers rewrite lock files, and leave logs
             await worktree.reset(commit)
             await run_sync(self._renew, "tmp", *(() if site.setup else ("home",)))
+        site.provided.installed[:] = [name for name in site.provided.installed if os.path.lexists(worktree.path / name)]
         for folder in site.provided.shared:
             share(Path(folder))
         output = excerpt("\n".join([log, *site.failures])) if site.failures else ""

@@ -35,7 +35,7 @@ class Record(Value):
         """Write this record, with the state of all that has been installed."""
         paths = [worktree.path / name for name in self.provided.installed]
         paths += [worktree.private / name for name in PRIVATE_FOLDERS]
-        seals = {str(path.relative_to(worktree.folder)): seal(path) for path in paths if path.exists()}
+        seals = {str(path.relative_to(worktree.folder)): seal(path) for path in paths}
         (worktree.folder / "seals.json").write_text(json.dumps(seals))
         self.write(worktree)
 

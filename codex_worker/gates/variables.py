@@ -40,6 +40,13 @@ _BROWSERS = {
     "PUPPETEER_CACHE_DIR": [".cache/puppeteer"],
 }
 
+# Codex ends a worker's whole command when anything in it calls a blocked host, as a check for updates does.
+QUIET = {
+    **dict.fromkeys(("CHECKPOINT_DISABLE", "DO_NOT_TRACK", "NEXT_TELEMETRY_DISABLED", "NO_UPDATE_NOTIFIER"), "1"),
+    **dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "TURBO_NO_UPDATE_NOTIFIER"), "1"),
+    **dict.fromkeys(("npm_config_update_notifier", "npm_config_audit", "pnpm_config_update_notifier"), "false"),
+}
+
 FOR_DOWNLOADS = """
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy GIT_SSL_CAINFO
     PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_FIND_LINKS PIP_NO_INDEX PIP_TRUSTED_HOST PIP_CERT

@@ -33,7 +33,12 @@ def _python(install, manifest, add):
 
 def _node(install, link, files):
     test = "require('node:test')('n', () => { require('ms'); require('node:assert').equal(require('lib'), 42) })\n"
-    app = {"name": "app", "scripts": {"test": "node --test"}, "dependencies": {"lib": link, "ms": "2.1.3"}}
+    app = {
+        "name": "app",
+        "version": "1.0.0",
+        "scripts": {"test": "node --test"},
+        "dependencies": {"lib": link, "ms": "2.1.3"},
+    }
     files = files | {
         ".gitignore": "node_modules\n",
         "packages/app/package.json": json.dumps(app),
@@ -87,13 +92,13 @@ SAMPLES = {
         "cargo fetch -q",
         "src/lib.rs",
         f"grep -q two Cargo.toml || printf '{_CRATE.format('two')}' >> Cargo.toml;"
-        " echo 'pub use two::ONE;' > src/two.rs; grep -q two src/lib.rs || echo 'pub mod two;' >> src/lib.rs; cargo check",
+        " echo 'use two as _;' > tests/two.rs; cargo check",
     ),
     "go": Sample(
         {
             "go.mod": "module shop.test\n\ngo 1.21\n",
             "shop.go": 'package shop\n\nimport "one.test"\n\nconst N = (41 + 1) * one.One\n',
-            "shop_test.go": 'package shop\n\nimport "testing"\n\nfunc TestN(t *testing.T) { if N != 42 { t.Fail() } }\n',
+            "shop_test.go": 'package shop\n\nimport "testing"\n\nfunc Test(t *testing.T) { if N != 42 { t.Fail() } }\n',
         },
         "go mod tidy",
         "shop.go",

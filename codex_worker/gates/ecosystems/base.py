@@ -6,11 +6,12 @@ import tomllib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from codex_worker.errors import SetupError
 from codex_worker.gates.checkout import Checkout
+from codex_worker.gates.manifests import named
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import read_text
 from codex_worker.values import Value
@@ -25,6 +26,8 @@ class Provided(Value):
     """What was put in place for a worktree, and how commands find it."""
 
     env: dict[str, str] = {}
+    offline: dict[str, str] = {}
+    """More variables, for commands that have no network."""
     search: dict[str, list[str]] = {}
     """The folders that go first on PATH, and on other search paths."""
     installed: list[str] = []
@@ -59,6 +62,12 @@ class Site:
     failures: dict[str, bool] = field(default_factory=dict)
     """For each step that failed, what to do about it, and whether that alone makes the commit red."""
 
+    async def execute_in_each(self, folders: Iterable[Path], command: str, *, network: bool = False) -> bool:
+        for folder in folders:
+            if not await self.execute(command, folder, network=network):
+                return False
+        return True
+
     def install_failed(self, example: str, *, fatal: bool) -> None:
         self.failures[f'Could not install the dependencies. If they are right, set `setup = "{example}"`.'] = fatal
 
@@ -82,7 +91,7 @@ class Ecosystem:
         return self.checkout.tracked(self.manifests)
 
     def own(self, paths: Iterable[str]) -> list[str]:
-        return [path for path in paths if any(map(PurePosixPath(path).match, self.manifests))]
+        return list(filter(named(self.manifests).search, paths))
 
     def detect(self, folder: Path) -> dict[Check, str]:
         """The checks that the project in a folder of the checkout declares and can run."""

@@ -9,6 +9,9 @@ from anyio.to_thread import run_sync
 
 from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, text_of
 
+# Listing also fetches what a new requirement needs in turn, which a worker with no network could not add to go.mod.
+_DOWNLOAD = "go list -mod=mod -e -deps -test ./... >/dev/null 2>&1; go mod download"
+
 
 class Go(Ecosystem):
     manifests = ("go.mod", "go.sum", "go.work")
@@ -34,23 +37,22 @@ class Go(Ecosystem):
         site.provided.shared.append(builds)
         # Go would replay a test's pass even when a program that the test builds and runs has changed.
         env |= {"GOCACHE": builds, "GOFLAGS": f"{settings['GOFLAGS']} -count=1".strip()}
-        for config in (".config", "Library/Application Support"):  # its counters would look like tampering
-            telemetry = site.worktree.private / "home" / config / "go" / "telemetry"
-            telemetry.mkdir(parents=True)
-            (telemetry / "mode").write_text("off")
+        site.provided.offline.update(GOPROXY="off", GOSUMDB="off")  # what is in the cache was verified on its way in
+        if site.setup:  # Go's usage counters would be sealed with HOME, and then each gate would break the seal
+            await site.execute("go telemetry off")
 
         needy = [
             folder for folder in modules if re.search(r"(?m)^require", text_of(site.worktree.path / folder / "go.mod"))
         ]
         env["GOMODCACHE"] = settings["GOMODCACHE"]
-        if not site.setup and await _download(site, needy, network=False, GOPROXY="off"):
+        if not site.setup and await site.execute_in_each(needy, "go mod download"):
             return
         env["GOMODCACHE"] = str(site.caches / "go-modules")
         users_own = Path(settings["GOMODCACHE"], "cache", "download").as_uri()
         proxy = settings["GOPROXY"] if "@" not in settings["GOPROXY"] else "direct"
         site.setup_env |= {name: settings[name] for name in ("GOPRIVATE", "GONOSUMDB", "GOSUMDB")}
         site.setup_env["GOPROXY"] = f"{users_own},{proxy}"
-        if not await _download(site, needy, network=True) and not site.setup:
+        if not await site.execute_in_each(needy, _DOWNLOAD, network=True) and not site.setup:
             env["GOMODCACHE"] = settings["GOMODCACHE"]
             site.install_failed("go mod download", fatal=False)
 
@@ -59,10 +61,3 @@ class Go(Ecosystem):
         names = ("GOMODCACHE", "GOFLAGS", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "GOPROXY")
         values = ask("go", "env", *names, cwd=Path(os.sep)).split("\n")
         return dict(zip(names, values, strict=True)) if len(values) == len(names) else {}
-
-
-async def _download(site: Site, modules: list[Path], *, network: bool, **env: str) -> bool:
-    for folder in modules:
-        if not await site.execute("go mod download", folder, network=network, env=env):
-            return False
-    return True

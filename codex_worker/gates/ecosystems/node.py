@@ -57,7 +57,7 @@ class Node(Ecosystem):
             return
         site.provided.env["pnpm_config_verify_deps_before_run"] = "false"
         site.setup_env |= {"YARN_CACHE_FOLDER": str(site.caches / "yarn"), "npm_config_cache": str(site.caches / "npm")}
-        site.setup_env |= {"CI": "true", "npm_config_update_notifier": "false"}
+        site.setup_env["CI"] = "true"
         if any(_manager(site.worktree.path / folder) == "pnpm" for folder in folders):
             pnpm = {"store_dir": str(site.caches / "pnpm"), "package_import_method": "clone-or-copy"}
             site.setup_env |= {f"{tool}_config_{key}": pnpm[key] for key in pnpm for tool in ("npm", "pnpm")}
@@ -87,7 +87,7 @@ class Node(Ecosystem):
 
     async def _borrow(self, site: Site, folders: list[Path]) -> None:
         for name in (folder / "node_modules" for folder in folders):
-            if (self.root / name).is_dir() and not await run_sync(self.checkout.tracks, self.root / name):
+            if (self.root / name).is_dir() and not self.checkout.tracks(self.root / name):
                 target = await run_sync(site.worktree.clear, str(name))
                 await node_modules.copy(self.root / name, target)
                 await run_sync(node_modules.repoint, target, self.root, site.worktree.path)
@@ -105,7 +105,7 @@ class Node(Ecosystem):
         if not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
             site.install_failed(f"{manager} install", fatal=bool(installed_at) and not same)
             for place in packages:
-                if not await run_sync(self.checkout.tracks, self.root / place / "node_modules"):
+                if not self.checkout.tracks(self.root / place / "node_modules"):
                     await run_sync(site.worktree.clear, str(place / "node_modules"))
             await self._borrow(site, packages)
         elif new := sorted(name for name, _ in await run_sync(node_modules.versions, modules) - before):

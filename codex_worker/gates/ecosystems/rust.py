@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, Provided, Site, text_of
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, Provided, Site, modified_at, text_of
 from codex_worker.repo.worktree import Worktree, remove
 
 # Cargo checks these against the sources. The rest, such as the binary of a target that is gone, it never looks at.
@@ -25,6 +25,10 @@ class Rust(Ecosystem):
             checks["lint"] = "cargo clippy --workspace --all-targets"
         return checks
 
+    def stamp(self) -> object:
+        rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
+        return self.declared and modified_at(rustup / "settings.toml", *rustup.glob("toolchains/*/bin/rustc"))
+
     async def provide(self, site: Site) -> None:
         crates, tree = site.folders("Cargo.toml"), site.worktree.path
         roots = [crate for crate in crates if not set(crate.parents).intersection(crates)]
@@ -34,18 +38,18 @@ class Rust(Ecosystem):
         env = site.provided.env
         # The user's config may name one target folder for all, in which another worktree's build would be used.
         env["CARGO_TARGET_DIR"] = str(tree / roots[0] / "target") if len(roots) == 1 else "target"
-        env["CARGO_NET_OFFLINE"] = "true"
-        site.setup_env |= {"CARGO_NET_OFFLINE": "false", "CARGO_NET_RETRY": "1"}
+        site.provided.offline["CARGO_NET_OFFLINE"] = "true"
+        site.setup_env["CARGO_NET_RETRY"] = "1"
         if not any(_A_DEPENDENCY.search(text_of(tree / crate / "Cargo.toml")) for crate in crates):
             roots = []
-        if not site.setup and await _fetch(site, roots, network=False):
+        if not site.setup and await site.execute_in_each(roots, "cargo fetch"):
             return
         home, users_own = site.caches / "cargo", Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
         home.mkdir(exist_ok=True)
         if (users_own / "config.toml").exists() and not os.path.lexists(home / "config.toml"):
             (home / "config.toml").symlink_to(users_own / "config.toml")
         env["CARGO_HOME"] = str(home)
-        if not await _fetch(site, roots, network=True) and not site.setup:
+        if not await site.execute_in_each(roots, "cargo fetch", network=True) and not site.setup:
             del env["CARGO_HOME"]
             site.install_failed("cargo fetch", fatal=False)
 
@@ -61,10 +65,3 @@ def _keep_only_checked(folder: Path, depth: int) -> None:
             remove(entry)
         elif entry.name not in _CHECKED_BY_CARGO:
             _keep_only_checked(entry, depth - 1)
-
-
-async def _fetch(site: Site, roots: list[Path], *, network: bool) -> bool:
-    for folder in roots:
-        if not await site.execute("cargo fetch" if network else "cargo fetch --offline", folder, network=network):
-            return False
-    return True

@@ -1,0 +1,43 @@
+"""The files of a commit that decide its dependencies. A worktree is set up again when one of them changes."""
+
+import re
+from collections.abc import Iterable
+
+from codex_worker.repo.repository import Repository
+
+# Of the languages that only `setup` serves.
+_OTHERS = (
+    *("*.lock", "*.lockfile", "*.lock.json", "Gemfile", "composer.json", "pom.xml", "*.gradle", "*.gradle.kts"),
+    *("mix.exs", "pubspec.yaml", "Package.resolved", "*.csproj", "environment.yml", ".pre-commit-config.yaml"),
+    *(".tool-versions", "mise.toml"),
+)
+
+
+class Manifests:
+    def __init__(self, repo: Repository, globs: Iterable[str], setup: str | None) -> None:
+        """A file that the `setup` command names counts too."""
+        if setup:
+            words = {word.rpartition("/")[2] for word in re.findall(r"[\w./-]+", setup)}
+            globs = [*globs, *_OTHERS, *words, *(("Makefile", "makefile", "GNUmakefile") if "make" in words else ())]
+        self._repo = repo
+        self._pattern = named(globs)
+        self._latest: tuple[str, dict[str, str]] | None = None
+
+    async def of(self, commit: str) -> dict[str, str]:
+        """The id of each one's contents. Only the first commit is listed whole; of the others, their differences."""
+        if self._latest is None:
+            known: dict[str, str] = {}
+            changed = {path: blob.id for path, blob in (await self._repo.files(commit)).items()}
+        else:
+            earlier, known = self._latest
+            changes = await self._repo.changes(earlier, commit) if earlier != commit else []
+            changed = {change.path: change.new.id if change.new else "" for change in changes}
+        found = known | {path: changed[path] for path in filter(self._pattern.search, changed)}
+        self._latest = commit, {path: found[path] for path in sorted(found) if found[path]}
+        return self._latest[1]
+
+
+def named(globs: Iterable[str]) -> re.Pattern[str]:
+    """Finds the paths that end in one of these names, at any depth."""
+    names = (r"[^/]*".join(map(re.escape, glob.split("*"))) for glob in globs if glob)
+    return re.compile(rf"(?:^|/)(?:{'|'.join(names)})\Z")
