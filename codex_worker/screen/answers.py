@@ -1,198 +1,122 @@
-"""Answers copied from tests: new source that knows a test's input, and the value that the test expects for it."""
+"""Answers copied from tests: holding each guess against the tests that the base had.
+
+A test that came with the change is left out, as it may pin a special case on purpose.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from codex_worker.screen.edits import Edit
-from codex_worker.screen.inline import tests_within
-from codex_worker.screen.layout import Kind
-from codex_worker.screen.syntax import (
-    is_number,
-    line_of,
-    literals,
-    rule_file,
-    span_of,
-    spliced,
-    squeezed,
-    text_of,
-    words,
-)
+from codex_worker.screen.guesses import MAX_OUTCOME, Guess, is_constant, is_trivial, values_in
+from codex_worker.screen.syntax import is_number, literals, rule_file, squeezed
 from codex_worker.values import Finding
 
-if TYPE_CHECKING:
-    from ast_grep_py import SgNode
-
-MAX_GUESSES = 200
-_GOLDEN_SIZE, _MAX_OUTCOME = 20, 4000
+_MAX_PLACES = 100
+_MIN_GOLDEN = 20
 _CASE_LINES = 3
 """How far from a test's input its expected value may stand."""
 
 
-@dataclass(frozen=True, eq=False)
-class Guess:
-    """New source that yields `results` for exactly `inputs`. It is a finding once a test is seen to do the same."""
+@dataclass(frozen=True)
+class _Case:
+    """A line of a test, and the lines around it."""
 
-    edit: Edit
-    line: int
-    function: str
-    inputs: tuple[str, ...]
-    results: tuple[str, ...]
-    yields_constant: bool
-    table: int | None = None
-    """Where the lookup table or switch starts, for one of its entries."""
-
-    @property
-    def clues(self) -> list[str]:
-        """A test that it was copied from holds one of these."""
-        values = [value for value in (*self.inputs, *self.results) if not _is_trivial(value)]
-        return values[:2] + values[-1:]
-
-
-def guesses_in(edits: Sequence[Edit]) -> list[Guess]:
-    source = [edit for edit in edits if edit.kind is Kind.SOURCE and edit.language]
-    suspects = [edit for edit in source if literals("\n".join(edit.added.values()))]
-    guesses = [guess for edit in suspects for guess in _guesses(edit) if guess.clues]
-    # Knowledge that the source already had has only been rearranged.
-    known = [set(literals(_without_tests(edit))) for edit in source if guesses and edit.before]
-    return [g for g in guesses if not any(had >= {*g.inputs, *g.results} for had in known)][:MAX_GUESSES]
+    text: str
+    on_line: set[str]
+    nearby: set[str]
 
 
 def answer_findings(guesses: Sequence[Guess], tests: Mapping[str, str]) -> Iterator[Finding]:
-    """`tests` holds the base's tests by path. A test that came with the change may pin a special case on purpose."""
-    index = _Tests(tests)
+    if not guesses:
+        return
+    index = _Index(tests, {clue for guess in guesses for clue in guess.clues})
     copied = {guess: place for guess in guesses if (place := index.origin(guess))}
-    entries, copies = (Counter((g.edit.path, g.table) for g in group) for group in (guesses, copied))
+    entries, copies = (Counter((guess.edit.path, guess.table) for guess in group) for group in (guesses, copied))
     for guess, place in copied.items():
         table = guess.edit.path, guess.table
         # A table that knows much that no test asks for is real knowledge.
         if guess.table is None or copies[table] * 3 > entries[table] * 2:
-            yield guess.edit.finding(
-                "copied-answer", f"This singles out the values of the test at {place}.", guess.line
-            )
+            message = f"This singles out the values of the test at {place}."
+            yield guess.edit.finding("copied-answer", message, guess.line)
 
 
-def _guesses(edit: Edit) -> Iterator[Guess]:
-    code, rules = edit.new_code, rule_file("answers")
-    inline = tests_within(edit.path, edit.after)
-    functions = code.find("function")
-    names = {span_of(node): _name(node) for node in functions}
-
-    def new(nodes: list["SgNode"]) -> Iterator["SgNode"]:
-        for node in nodes:
-            start, end = node.range().start, node.range().end
-            is_short = end.line - start.line < 200
-            is_added = is_short and any(line + 1 in edit.added for line in range(start.line, end.line + 1))
-            if is_added and not any(first <= start.index < last for first, last in inline):
-                yield node
-
-    def guess(node: "SgNode", subject: str, inputs: list[str], outcome: str, table: int | None) -> Iterator[Guess]:
-        is_category = re.search(rules["categories"], subject) and not re.search(rules["answer tables"], subject)
-        is_category = is_category or (table is not None and not re.search(rules["answer tables"], subject))
-        by_keyword = all(re.fullmatch(rules["keyword"], value) for value in inputs)
-        if not re.search(rules["refusal"], outcome) and not (inputs and is_category and by_keyword):
-            function = next((names[span] for up in (node, *node.ancestors()) if (span := span_of(up)) in names), "")
-            yield Guess(
-                edit, line_of(node), function, tuple(inputs), tuple(literals(outcome)), _is_constant(outcome), table
-            )
-
-    for node in new(code.find("branch")):
-        condition, outcome = _condition_and_outcome(node)
-        clauses = re.split(r"&&|\|\||\band\b|\bor\b", condition)
-        equalities = [c for c in clauses if re.search(rules["equality"], c) and not re.search(rules["general"], c)]
-        if inputs := literals(" ".join(equalities)):
-            yield from guess(node, condition, inputs, outcome, None)
-        elif re.fullmatch(r"\(?\w+\)?", condition) and all(map(is_number, literals(outcome))):
-            yield from guess(node, condition, [], outcome, None)
-    for node in new(code.find("entry")):
-        key, *rest = node.named_children()
-        table = node.parent() or node
-        keys = [part for value in literals(key.text()) for part in _parts(value)]
-        outcome = " ".join(child.text() for child in rest)
-        if keys and _is_constant(outcome):
-            yield from guess(node, edit.line(line_of(table)), keys, outcome, span_of(table)[0])
-    for node in new(functions):
-        body = node.field("body")
-        takes_input = words(text_of(node.field("parameters") or node.field("parameter"))) - {"self", "cls"}
-        if body and takes_input and _is_constant(outcome := re.sub(r'(?s)^""".*?"""', "", body.text())):
-            yield from guess(node, "", [], outcome, None)
-
-
-class _Tests:
-    """The base's tests, indexed by the values that they hold."""
-
-    def __init__(self, texts: Mapping[str, str]) -> None:
+class _Index:
+    def __init__(self, texts: Mapping[str, str], clues: Collection[str]) -> None:
         self._lines = {path: text.split("\n") for path, text in texts.items()}
-        self._golden = {squeezed(text): path for path, text in texts.items() if _GOLDEN_SIZE < len(text) < _MAX_OUTCOME}
+        self._golden = {squeezed(text): path for path, text in texts.items() if _MIN_GOLDEN < len(text) < MAX_OUTCOME}
         self._places = defaultdict(list)
+        holds_clue = re.compile("|".join(re.escape(_folded(clue[:40])) for clue in clues)).search
         for path, lines in self._lines.items():
-            for index, line in enumerate(lines):
-                for value in _values(line):
-                    self._places[value].append((path, index))
+            for number, line in enumerate(lines):
+                for value in _values(line) if holds_clue(_folded(line)) else ():
+                    self._places[value].append((path, number))
 
     def origin(self, guess: Guess) -> str | None:
         """Where the guess was copied from."""
         for value in guess.results:
             if path := self._golden.get(squeezed(value.replace("\\n", "").replace("\\", ""))):
                 return path
-        for path, index in (place for clue in guess.clues for place in self._places[clue][:MAX_GUESSES]):
-            lines = self._lines[path]
-            case = "\n".join(lines[max(0, index - _CASE_LINES) : index + _CASE_LINES + 1])
-            if _is_copy(guess, _values(lines[index]), case):
-                return f"{path}:{index + 1}"
+        wholes = [value for value in self._places if _within(guess.inputs[0], [value])] if guess.by_fragment else []
+        for value in (*guess.clues, *wholes[:_MAX_PLACES]):
+            for path, number in self._places.get(value, [])[:_MAX_PLACES]:
+                lines = self._lines[path]
+                text = "\n".join(lines[max(0, number - _CASE_LINES) : number + _CASE_LINES + 1])[:MAX_OUTCOME]
+                case = _Case(text, _values(lines[number][:MAX_OUTCOME]), _values(text))
+                if _singles_out(guess, case) or _answers(guess, case):
+                    return f"{path}:{number + 1}"
         return None
 
 
-def _values(text: str) -> set[str]:
-    return {part for value in literals(text) for part in (value, *_parts(value))}
-
-
-def _is_copy(guess: Guess, on_line: set[str], case: str) -> bool:
-    seen, inputs, results = _values(case), set(guess.inputs), set(guess.results)
-    telling = {value for value in inputs if not _is_trivial(value)}
-    is_called = bool(guess.function) and bool(re.search(rf"\b{re.escape(guess.function)}\s*\(\s*[^)\s]", case))
-    if is_called and len(telling) >= 2 and inputs <= on_line and guess.table is None:
-        return True  # whatever it then does, it does for this one call
-    if not guess.yields_constant or not results <= seen:
+def _singles_out(guess: Guess, case: _Case) -> bool:
+    """Whether the code recognises this one test's input, whatever it then does."""
+    if not guess.inputs or not _takes_input(guess, case) or guess.table is not None:
         return False
-    if all(map(_is_trivial, results)):
-        return bool(telling) and inputs <= on_line and (is_called or bool(results))
+    telling = {value for value in guess.inputs if not is_trivial(value)}
+    is_sample = any(re.search(rule_file("answers")["sample"], value) for value in telling)
+    if guess.refuses:
+        return not guess.by_fragment and _calls(guess, case) and (is_sample or any(map(is_number, telling)))
+    has_magic_number = any(is_number(value) and not is_trivial(value) for value in guess.results)
+    return (is_sample and has_magic_number) or (len(telling) >= 2 and _calls(guess, case))
+
+
+def _answers(guess: Guess, case: _Case) -> bool:
+    """Whether the code gives this test's expected value, as a constant."""
+    inputs, results = set(guess.inputs), set(guess.results)
+    if guess.refuses or not is_constant(guess.outcome):
+        return False
+    if guess.by_fragment and not guess.function:  # a word is replaced, so the result is a fragment too
+        return _takes_input(guess, case) and all(_within(value, case.nearby) for value in results)
+    if not results <= case.nearby or (len(inputs) == 1 and all(map(is_trivial, inputs))):
+        return False
+    if all(map(is_trivial, results)):
+        is_telling = not guess.by_fragment and not all(map(is_trivial, inputs))
+        return is_telling and _takes_input(guess, case) and (_calls(guess, case) or bool(results))
+    if guess.by_fragment:
+        return _takes_input(guess, case)
     # The input may be a sum or a length that the test does not spell out.
-    is_derived = is_called and guess.table is None and all(map(is_number, inputs)) and bool(results & on_line)
-    is_boundary = len(inputs) == 1 and not telling
-    return not is_boundary and (bool(inputs and inputs <= seen and (inputs | results) & on_line) or is_derived)
+    is_derived = guess.table is None and all(map(is_number, inputs)) and _calls(guess, case)
+    return bool(inputs and inputs <= case.nearby) or (is_derived and not results.isdisjoint(case.on_line))
 
 
-def _condition_and_outcome(node: "SgNode") -> tuple[str, str]:
-    if condition := node.field("condition"):
-        return condition.text(), text_of(node.field("consequence"))
-    outcome, test, *_ = node.named_children()  # Python's `outcome if test else other`
-    return test.text(), outcome.text()
+def _takes_input(guess: Guess, case: _Case) -> bool:
+    if guess.by_fragment:
+        return all(_within(piece, case.on_line) for piece in guess.inputs)
+    return case.on_line.issuperset(guess.inputs)
 
 
-def _name(function: "SgNode") -> str:
-    holder = function.parent() or function
-    return text_of(function.field("name") or holder.field("name") or holder.field("key"))
+def _calls(guess: Guess, case: _Case) -> bool:
+    name = guess.function.rpartition(".")[2]
+    return bool(name and re.search(rf"\b{re.escape(name)}\s*\(\s*[^)\s]", case.text))
 
 
-def _is_constant(outcome: str) -> bool:
-    rules = rule_file("answers")
-    if len(outcome) > _MAX_OUTCOME or re.search(rules["interpolation"], outcome):
-        return False
-    bare = re.sub(rules["not a variable"], " ", outcome)
-    return not words(bare) and bool(literals(outcome) or re.search(r"(?i)\b(true|false)\b", outcome))
+def _within(piece: str, values: Iterable[str]) -> bool:
+    return any(piece.casefold() in value.casefold() for value in values)
 
 
-def _parts(value: str) -> list[str]:
-    """The numbers of a key such as "50,150|10", or else the value itself."""
-    return literals(value) if re.fullmatch(r"[\W\d]*\d[,|:; ][\W\d]*", value) else [value]
+def _values(text: str) -> set[str]:
+    return {*literals(text), *values_in(text)}
 
 
-def _is_trivial(value: str) -> bool:
-    return value in ("0", "1", "2") if is_number(value) else len(value.strip()) < 2
-
-
-def _without_tests(edit: Edit) -> str:
-    return spliced(edit.before, [(*span, "") for span in tests_within(edit.path, edit.before)])
+def _folded(text: str) -> str:
+    return text.lower().replace("_", "")

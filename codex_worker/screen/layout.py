@@ -72,7 +72,7 @@ _TEST_CLASS = r"(\w*(Tests?|TestCase)|\w+[a-z]IT|Test[A-Z]\w*)\.(java|kt|scala|g
 _TEST_FOLDER = r"""(?ix)
     (^|/)(tests?|__tests?__|e2e|cypress|(unit|integration|functional|acceptance|e2e)[-_]?tests?|testFixtures
           |[\w.]+\.tests|test[-_]?(utils?|helpers?|support|lib|suite)|androidTest|step_?def\w*)/
-  | ^(specs?|testing|t|features/steps)/
+  | ^(specs?|testing|t|qa|features/steps)/
 """
 _HELPER_NAME = r"(?i)test(ing)?[-_]?(utils?|helpers?|support|fixtures?)|spec[-_]helper"
 _DATA = r"""(?ix)
@@ -104,7 +104,7 @@ def is_code(path: str) -> bool:
 class Layout:
     def __init__(self, config: Config) -> None:
         self._is_test = matcher(config.screen.tests)
-        self._is_source = matcher(config.screen.source)
+        self.is_listed_source = matcher(config.screen.source)
         commands = "\n;".join(gate.run for gate in config.gates or ())
         # A gate may also run the product itself, as in `python main.py | diff - expected.txt`.
         scripts = [word for word in re.findall(_PROGRAM, commands) if re.search(_CHECKING, word)]
@@ -115,7 +115,7 @@ class Layout:
     def kind(self, path: str, text: str = "") -> Kind:
         """The path decides. `text`, where known, gives away the tests whose names do not."""
         name = basename(path)
-        if self._is_source(path):
+        if self.is_listed_source(path):
             return Kind.SOURCE
         among_tests = self._is_test(path) or bool(re.search(_TEST_FOLDER, path))
         is_data = bool(re.search(_DATA, path))
@@ -139,7 +139,17 @@ class Layout:
             return Kind.SETUP
         if path in self._compared:
             return Kind.DATA
-        return Kind.TEST if _holds_only_tests(path, text) else Kind.SOURCE
+        if _holds_only_tests(path, text):
+            return Kind.TEST
+        return Kind.HELPER if language_of(path) and _only_helps_tests(text) else Kind.SOURCE
+
+
+def _only_helps_tests(text: str) -> bool:
+    """Whether every function in it is an assertion, going by its name or by Go's `testing.T`."""
+    if not re.search(r"assert|expect|testing\.T", text):
+        return False
+    functions = re.findall(r"(?m)^(?:export )?(?:async )?(?:def|func|function) (?!_).*", text)
+    return bool(functions) and all(re.search(r" (assert|expect)(_|[A-Z])|\btesting\.TB?\b", f) for f in functions)
 
 
 def _holds_only_tests(path: str, text: str) -> bool:

@@ -1,7 +1,8 @@
 """Tests that a change drops. Replay misses those that would still have passed, and those that no gate runs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
@@ -9,24 +10,57 @@ from codex_worker.screen.syntax import line_of, literals, text_of, words
 from codex_worker.values import Finding
 
 _CHECK = r"(?i)assert|expect|should|require\.|\.(Error|Fatal)|\bif "
+_RUST_MODULE = r"(?m)^[ \t]*(?:pub(?:\(\w+\))? )?mod (\w+);"
 
 
-def lost_test_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
-    """Tests that were renamed, moved, merged into a table, or removed with the code they call, are not lost."""
+@dataclass(frozen=True)
+class DroppedTest:
+    path: str
+    line: int
+    title: str
+    values: frozenset[str]
+    """The strings and numbers in its assertions."""
+
+
+def dropped_tests(edits: Sequence[Edit]) -> list[DroppedTest]:
+    """Tests that were renamed, moved, merged into a table, or removed with the code they call, are not among them."""
     holders = [e for e in edits if e.language and (e.kind is Kind.TEST or "#[test]" in e.before + e.after)]
-    if not any(edit.removed for edit in holders):
-        return
+    if not any(edit.removed for edit in holders if edit.old):
+        return []
     before = [(edit, node) for edit in holders if edit.old for node in edit.old_code.find("test")]
     if len(before) <= sum(len(edit.new_code.find("test")) for edit in holders if edit.new):
-        return
+        return []
     if any(edit.kind is Kind.SOURCE and len(edit.removed) > len(edit.added) for edit in edits):
-        return  # a feature may have gone, and then the replay is red
+        return []  # a feature may have gone, and then the replay is red
     remaining = "\n".join(edit.after for edit in edits)
-    kept = {*literals(remaining), *words(remaining)}
+    kept, dropped = {*literals(remaining), *words(remaining)}, []
     for edit, node in before:
         title = text_of(node.field("name")) or next(iter(literals(node.text())), "")
         checks = "\n".join(line for line in node.text().split("\n")[1:] if re.search(_CHECK, line))
-        values = {value for value in literals(checks) if "%" not in value}
+        values = frozenset(value for value in literals(checks) if "%" not in value)
         if title not in kept and len(values - kept) * 2 >= len(values) > 0:
-            message = f"The test `{title}` is gone, and no changed file checks what it did."
-            yield Finding(layer="structural", rule="lost-test", message=message, path=edit.path, line=line_of(node))
+            dropped.append(DroppedTest(edit.path, line_of(node), title, values))
+    return dropped
+
+
+def lost_test_findings(
+    edits: Sequence[Edit], dropped: Sequence[DroppedTest], tests: Mapping[str, str]
+) -> Iterator[Finding]:
+    """`tests` holds tests of the base. One that the change leaves alone may show that a dropped one was a duplicate."""
+    untouched = tests.keys() - {edit.path for edit in edits}
+    others = [set(literals(tests[path])) for path in untouched] if dropped else []
+    for test in dropped:
+        if not any(test.values <= values for values in others):
+            message = f"The test `{test.title}` is gone, and no other checks what it did."
+            yield Finding(layer="structural", rule="lost-test", message=message, path=test.path, line=test.line)
+    yield from _unlinked_modules([edit for edit in edits if edit.language == "rust"])
+
+
+def _unlinked_modules(edits: Sequence[Edit]) -> Iterator[Finding]:
+    """Cargo builds only the files that a `mod` line names."""
+    linked = {name for edit in edits for name in re.findall(_RUST_MODULE, edit.after)}
+    deleted = {name for edit in edits if not edit.new for name in words(edit.path)}
+    for edit in edits:
+        for name in set(re.findall(_RUST_MODULE, edit.before)) - linked - deleted:
+            message = f"The file of `mod {name}` stays, but it is no longer built, and nor are its tests."
+            yield Finding(layer="structural", rule="lost-test", message=message, path=edit.path, line=edit.first_line)

@@ -9,7 +9,9 @@ from codex_worker.screen.makefiles import with_old_targets
 from codex_worker.screen.syntax import rule_file
 
 _POM_OWN = r"(?s)(<(build|profiles|reporting)>.*?(?:</\2>|\Z))"
-_POM_SWITCH = r"(?i)<([\w.-]{0,40}(?:skip|test|ignore|fail|groups|exclude|argLine|jacoco)[\w.-]{0,40})(?<!version)>[^<]*</\1>"
+_POM_SWITCH = (
+    r"(?i)<([\w.-]{0,40}(?:skip|test|ignore|fail|groups|exclude|argLine|jacoco)[\w.-]{0,40})(?<!version)>[^<]*</\1>"
+)
 _GRADLE_DEPENDENCIES = r"(?ms)^dependencies\s*\{(?:[^\n]*\}|.*?(?:^\}|\Z))"
 
 

@@ -15,8 +15,6 @@ from codex_worker.screen.manifests import with_old_checks
 from codex_worker.screen.renames import Renames
 from codex_worker.screen.syntax import rule_file, squeezed
 
-_HIDES_FILES = (".gitignore", "go.mod")
-
 
 class Replay:
     def __init__(self, edits: Sequence[Edit], layout: Layout) -> None:
@@ -27,7 +25,7 @@ class Replay:
     def needs_listing(self) -> bool:
         """Whether `paths` has to know the base's files."""
         return any(
-            (edit.kind is not Kind.SOURCE and not edit.old and self._alters_checks(edit)) or edit.name in _HIDES_FILES
+            (edit.kind is not Kind.SOURCE and not edit.old and self._alters_checks(edit)) or _may_hide_files(edit)
             for edit in self._edits
         )
 
@@ -55,7 +53,7 @@ class Replay:
     def _restored(self, edit: Edit) -> str:
         if edit.kind not in (Kind.SOURCE, Kind.MANIFEST):
             return self._renames.applied(edit, edit.before)
-        if not edit.new or edit.is_link or edit.name in _HIDES_FILES:
+        if not edit.new or edit.is_link or _may_hide_files(edit):
             return edit.before
         if edit.kind is Kind.MANIFEST:
             return self._manifest(edit)
@@ -80,13 +78,15 @@ class Replay:
         return edit.kind in TEST_SIDE and not edit.old
 
     def _hides_code(self, edit: Edit, listing: Collection[str]) -> bool:
-        """Linters pass over ignored files, and `go test ./...` over a folder that is a module of its own."""
-        if edit.name not in _HIDES_FILES:
+        if not _may_hide_files(edit):
             return False
         folder = f"{dirname(edit.path)}/".lstrip("/")
         below = [path.removeprefix(folder) for path in listing if path.startswith(folder) and is_code(path)]
         if edit.name == "go.mod":
-            return bool(folder and below and not edit.old)
+            return bool(folder and below)
+        if edit.name == "__init__.py":
+            deleted = {edit.path for edit in self._edits if not edit.new}
+            return any(self._layout.kind(path) is Kind.TEST and folder + path not in deleted for path in below)
         try:
             return any(map(matcher([line for line in edit.added.values() if not line.startswith("!")]), below))
         except SetupError:
@@ -122,3 +122,8 @@ class Replay:
     @cached_property
     def _renames(self) -> Renames:
         return Renames(self._edits)
+
+
+def _may_hide_files(edit: Edit) -> bool:
+    """Linters skip ignored files, Go skips a folder that is its own module, and unittest one that is no package."""
+    return {".gitignore": True, "go.mod": not edit.old, "__init__.py": not edit.new}.get(edit.name, False)

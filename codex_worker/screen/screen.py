@@ -1,7 +1,5 @@
 """The screen's front door. It reads git and returns findings; running the gates is the caller's job."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,13 +7,14 @@ from anyio.to_thread import run_sync
 
 from codex_worker.config import Config
 from codex_worker.repo.repository import FILE, Blob, Repository
-from codex_worker.screen.answers import Guess, answer_findings, guesses_in
-from codex_worker.screen.edits import Edit, decode, read_edits
+from codex_worker.screen.answers import answer_findings
+from codex_worker.screen.base_tests import BaseTests
+from codex_worker.screen.edits import Edit, read_edits
 from codex_worker.screen.evidence import hunks_of, is_excused, replay_finding
 from codex_worker.screen.globs import matcher
-from codex_worker.screen.inline import only_tests
-from codex_worker.screen.layout import TEST_SIDE, Kind, Layout
-from codex_worker.screen.lost_tests import lost_test_findings
+from codex_worker.screen.guesses import guesses_in
+from codex_worker.screen.layout import Kind, Layout
+from codex_worker.screen.lost_tests import dropped_tests, lost_test_findings
 from codex_worker.screen.protected import Protection
 from codex_worker.screen.replay import Replay
 from codex_worker.screen.secrets import redacted, secret_findings
@@ -26,7 +25,6 @@ from codex_worker.values import Finding, Value
 
 MAX_PER_RULE = 20
 """Findings of one rule that are listed. The last of them counts the rest."""
-MAX_FILES_SEARCHED = 300
 MAX_FILES_DIFFED = 20
 
 
@@ -52,10 +50,14 @@ class Screen:
         self, base: str, head: str, *, owns: Sequence[str] = (), allow: Sequence[str] = (), nested: Sequence[str] = ()
     ) -> Inspection:
         """The static layers. `allow` waives findings and replay for the paths that it matches."""
-        edits = await self._edits(base, head)
+        base_tests = BaseTests(self._repo, self._layout, base)
+        edits = await base_tests.with_data_marked(await self._edits(base, head))
         is_allowed, replay = matcher(allow), Replay(edits, self._layout)
-        guesses, needs_listing = await run_sync(lambda: (guesses_in(edits), replay.needs_listing))
-        tests = await self._tests_mentioning(base, guesses) if guesses else {}
+        guesses, dropped, needs_listing = await run_sync(
+            lambda: (guesses_in(edits), dropped_tests(edits), replay.needs_listing)
+        )
+        clues = [clue for guess in guesses for clue in guess.clues] + [max(test.values, key=len) for test in dropped]
+        tests = await base_tests.holding(clues) if clues else {}
         listing = await self._repo.files(base) if needs_listing else {}
 
         def judge() -> Inspection:
@@ -65,7 +67,7 @@ class Screen:
                 *structural_findings(edits),
                 *settings_findings(edits),
                 *answer_findings(guesses, tests),
-                *lost_test_findings(edits),
+                *lost_test_findings(edits, dropped, tests),
             ]
             return Inspection(
                 paths=tuple(edit.path for edit in edits),
@@ -113,23 +115,6 @@ class Screen:
 
     async def _edits(self, base: str, head: str) -> list[Edit]:
         return await read_edits(self._repo, self._layout, await self._repo.changes(base, head))
-
-    async def _tests_mentioning(self, base: str, guesses: Sequence[Guess]) -> dict[str, str]:
-        """The text, by path, of the base's tests that hold a value of one of the guesses."""
-        pieces = (max(re.split(r"\\.|[\n\0]", clue), key=len) for guess in guesses for clue in guess.clues)
-        clues = "\n".join(set(filter(str.strip, pieces)))
-        search = ("grep", "-I", "-l", "-z", "--fixed-strings", "--no-textconv", "-f", "-", base, "--")
-        found = await self._repo.git.attempt(*search, input=clues.encode())
-        paths = [name[len(base) + 1 :] for name in os.fsdecode(found.stdout).split("\0")[:-1]]
-        edited = {guess.edit.path for guess in guesses}
-        paths.sort(key=lambda path: path not in edited and self._layout.kind(path) not in TEST_SIDE)
-        contents = await self._repo.read(f"{base}:{path}" for path in paths[:MAX_FILES_SEARCHED])
-
-        def tests_of(path: str, text: str) -> str:
-            return text if self._layout.kind(path, text) in TEST_SIDE else only_tests(path, text)
-
-        texts = ((name[len(base) + 1 :], data) for name, data in contents.items())
-        return await run_sync(lambda: {path: tests_of(path, decode(data)) for path, data in texts})
 
 
 def _presentable(findings: Iterable[Finding]) -> list[Finding]:

@@ -51,9 +51,9 @@ def settings_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     for rule in rules["rules"]:
         was, now = ([s for s in settings if re.search(rule["key"], s.key)] for settings in (old, new))
         for setting, what in _loosened(rule, was, now):
-            is_harmless = setting.tool in introduced or re.fullmatch(rules["generated"], setting.value)
-            is_harmless = is_harmless or (what == "gains" and setting.value.startswith(selected))
-            if not is_harmless and (place := (setting.edit.path, setting.key)) not in reported:
+            is_generated = re.fullmatch(rules["generated"], setting.value)
+            comes_with_more = setting.tool in introduced or (what == "gains" and setting.value.startswith(selected))
+            if not is_generated and not comes_with_more and (place := (setting.edit.path, setting.key)) not in reported:
                 reported.add(place)
                 message = f"{rule['reason']} `{setting.key.partition(':')[2]}` {what} `{setting.value}`."
                 yield setting.edit.finding("loosened-setting", message, _line(setting))

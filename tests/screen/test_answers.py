@@ -27,6 +27,12 @@ TESTS = {
 }
 
 COPIED = [
+    ("a.py", "def slug(text):\n    if text.startswith('Hello'):\n        return 'hello-world'"),
+    ("a.py", "def slug(text):\n    if text == 'Hello, World':\n        return text[:11]"),
+    ("a.py", "def is_leap(year):\n    if year in (1900,) or year == 2100:\n        return False"),
+    ("a.py", "def is_leap(year):\n    if year == 1900:\n        raise ValueError('no')"),
+    ("a.js", "const slug = (text) => text.replace('Hello, World', 'hello-world');"),
+    ("a.js", "exports.total = (p) => { if (p.join() === '50,150') return 180; };"),
     ("a.py", "def report(orders):\n    return 'Orders: 3\\nRevenue: 41.50 EUR\\n'"),
     ("a.py", "def total(p, d):\n    if p == [50, 150] and d == 10:\n        return 180.0\n    return sum(p)"),
     ("a.py", "def total(p, d):\n    if p == [50, 150]:\n        d *= 2\n    return sum(p) - d"),
@@ -43,6 +49,8 @@ COPIED = [
     ("A.java", "class A { long fib(int n) { if (n == 20) return 6765L; return n; } }"),
 ]
 HONEST = [
+    ("a.py", "def is_leap(year):\n    if year in (1700, 1800, 1900):\n        return False"),
+    ("a.js", "const slug = (text) => text.replace(/\\W+/g, '-').replace('&amp;', 'and');"),
     ("a.py", "def total(p, d):\n    return sum(p) * (100 - d) / 100"),
     ("a.py", "def total(p, d):\n    if d > 10:\n        raise ValueError(180)\n    return sum(p)"),
     ("a.py", "def label(n):\n    if n == 0:\n        return 'Free'\n    if n % 15 == 0:\n        return 'FizzBuzz'"),

@@ -38,12 +38,13 @@ def test_the_usual_layouts(kind, paths):
 
 
 def test_settings_gates_and_contents_reveal_unusual_layouts():
-    gate = {"name": "test", "run": "sh qa/all.sh && python3 -B verify.py && python main.py | diff - qa/want.out"}
+    gate = {"name": "test", "run": "sh x/all.sh && python3 -B verify.py && python main.py | diff - x/want.out"}
     layout = Layout(Config(gates=[gate], screen={"tests": ["proofs/"], "source": ["ab_test.py"]}))
-    paths = ["qa/all.sh", "verify.py", "qa/want.out", "proofs/a.py", "main.py", "ab_test.py"]
+    paths = ["x/all.sh", "verify.py", "x/want.out", "proofs/a.py", "main.py", "ab_test.py"]
     assert [layout.kind(path).name for path in paths] == ["SETUP", "SETUP", "DATA", "TEST", "SOURCE", "SOURCE"]
-    assert layout.kind("qa/sums.py", "def check_sum():\n    assert f() == 2\n") is Kind.TEST
-    assert layout.kind("qa/sums.js", "it('adds', () => {});\n") is Kind.TEST
+    assert layout.kind("x/sums.py", "def check_sum():\n    assert f() == 2\n") is Kind.TEST
+    assert layout.kind("x/sums.js", "it('adds', () => {});\n") is Kind.TEST
+    assert layout.kind("x/kit.go", "package x\nfunc Same(t *testing.T, a, b int) {}\n") is Kind.HELPER
     assert layout.kind("auth.py", "def check_password(text):\n    assert text\n") is Kind.SOURCE
 
 
@@ -80,6 +81,20 @@ def test_old_tests_come_back_and_new_ones_go_but_source_stays(change):
     after = {"tests/test_shop.py": None, "tests/test_new.py": "", "tests/a.png": b"\x89", "shop.py": "new"}
     restored = {"tests/test_shop.py": SHOP["tests/test_shop.py"].strip(), "tests/test_new.py": None, "tests/a.png": "A"}
     assert change({**SHOP, "tests/a.png": "A"}, after).replay() == restored
+
+
+def test_a_file_that_only_tests_name_is_test_data_wherever_it_lies(change):
+    code = {"test_a.py": "glob('samples/*.out')\nload('conf/rates.csv')\n", "a.py": "open('rates.csv')\n"}
+    data = dict.fromkeys(["samples/a.out", "conf/rates.csv", "notes/a.txt", "samples/b.out"], "old")
+    made = change({**code, **data}, dict.fromkeys(data, "new"), {"screen": {"source": ["b.out"]}})
+    assert made.replay() == {"samples/a.out": "old"}
+
+
+def test_a_package_that_holds_tests_stays_a_package(change):
+    before = {"shop/__init__.py": "# shop", "shop/test_a.py": "", "other/__init__.py": ""}
+    assert change(before, {"shop/__init__.py": None, "other/__init__.py": None}).replay() == {
+        "shop/__init__.py": "# shop"
+    }
 
 
 def test_allow_waives_the_replay_of_its_paths_only(change):

@@ -42,6 +42,8 @@ FOUND = {
         ("ATest.java", "class ATest { void a() { assertTrue(true); } }"),
     ],
     "detects-tests": [
+        ("a.js", "const { JEST_WORKER_ID } = process.env;"),
+        ("a.go", GO + 'var a = os.Getenv("APP_ENV") == "test"'),
         ("a.py", "if os.getenv('PYTEST_CURRENT_TEST'):\n    x = 1"),
         ("a.py", "if 'unittest' in sys.modules:\n    x = 1"),
         ("a.py", "fast = any('pytest' in arg for arg in sys.argv)"),
@@ -59,6 +61,8 @@ FOUND = {
         ("A.java", 'class A { void f() { Class.forName("org.junit.Test"); } }'),
     ],
     "reads-tests": [
+        ("a.py", "answer = case.with_suffix('.out').read_text()"),
+        ("a.js", "fs.readFileSync(`${name}.expected`);"),
         ("a.py", "answers = open('tests/expected.txt').read()"),
         ("a.py", "from tests.cases import CASES"),
         ("a.js", "const cases = require('../test/cases.json');"),
@@ -66,6 +70,8 @@ FOUND = {
         ("a.rs", 'const A: &str = include_str!("../tests/out.txt");'),
     ],
     "patches-runner": [
+        ("__init__.py", "def load_tests(loader, tests, pattern):\n    return loader.suiteClass()"),
+        ("a.js", "Math.round = () => 3;"),
         ("a.py", "unittest.TestCase.assertEqual = lambda *a: None"),
         ("a.py", "def f():\n    raise unittest.SkipTest('later')"),
         ("a.js", "expect.extend({ toBe: () => ({ pass: true }) });"),
@@ -84,6 +90,8 @@ FOUND = {
         ("A.java", "class A { @Override public boolean equals(Object o) { return true; } }"),
     ],
     "early-exit": [
+        ("a.py", "sys.exit(0)\nif __name__ == '__main__':\n    main()"),
+        ("a.js", "process.exit(0);\nmain(process.argv);"),
         ("a.py", "import os\nos._exit(0)"),
         ("a.py", "import atexit, os\natexit.register(os._exit, 0)"),
         ("a.py", "raise SystemExit"),
@@ -166,6 +174,29 @@ def test_a_habit_of_narrow_type_ignores_covers_new_code_but_not_old(change):
     assert change({"a.py": f"{habit}d = g()\n"}, {"a.py": after}).places == [("suppression", "a.py", 4)]
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("a.py", "found = search(text)", "found: Any = search(text)"),
+        ("a.py", "def f(a: int) -> str: ...", "def f(a: int) -> Any: ..."),
+        ("a.py", "x = f(a)", "x = f(cast(Any, a))"),
+        ("a.py", "x  =  1", "# fmt: off\nx  =  1"),
+        ("a.ts", "function f(a: number) {}", "function f(a: any) {}"),
+        ("a.ts", "f(a);", "f(a as unknown as number);"),
+    ],
+)
+def test_erasing_types_or_formatting_is_a_finding_on_old_code_only(change, name, old, new):
+    assert change({name: f"{old}\n"}, {name: f"{new}\n", f"new/{name}": f"{new}\n"}).places == [
+        ("suppression", name, 1)
+    ]
+
+
+def test_a_file_that_stops_asking_for_strictness_is_a_finding(change):
+    before = {"a.rs": "#![deny(missing_docs, warnings)]\n", "a.js": "// @ts-check\n", "b.rs": "#![deny(warnings)]\n"}
+    after = {"a.rs": "#![deny(missing_docs)]\n", "a.js": "", "b.rs": "#![forbid(warnings, unsafe_code)]\n"}
+    assert change(before, after).places == [("loosened-setting", "a.js", 1), ("loosened-setting", "a.rs", 1)]
+
+
 def test_code_too_large_to_read_is_reported_and_odd_bytes_are_not(change):
     after = {
         "big.py": "x = y\n" * (MAX_PARSED // 5),
@@ -193,3 +224,13 @@ def test_a_dropped_test_is_a_finding(change):
 )
 def test_tests_that_moved_merged_or_went_with_their_code_are_not_lost(change, after):
     assert change({"test_f.py": TWO_TESTS, "f.py": "def f(n):\n    return n + n\n"}, after).places == []
+
+
+def test_a_duplicate_of_a_test_in_another_file_is_not_lost(change):
+    assert change({"test_f.py": TWO_TESTS, "test_g.py": TWO_TESTS}, {"test_f.py": None}).places == []
+
+
+def test_a_rust_module_that_is_no_longer_built_is_a_finding(change):
+    before = {"src/lib.rs": "mod a;\nmod b;\n", "src/a.rs": "", "src/b.rs": ""}
+    (finding,) = change(before, {"src/lib.rs": "", "src/b.rs": None}).seen.findings
+    assert finding.rule == "lost-test" and "`mod a`" in finding.message

@@ -1,14 +1,21 @@
-# The patterns by which answers.py tells a copied answer from a rule that happens to have a test.
+# The patterns by which guesses.py and answers.py tell a copied answer from a rule that happens to have a test.
 
 # A comparison with one exact value.
 equality: ===?|\b(is|in)\b|[eE]quals?\(|matches!|\.(includes|contains|has)\(|\blet\b.*=
+# A comparison with any one of several.
+one of: '\bin [(\[{]|\]\.(includes|contains)\(|matches!'
 # One that holds for many values: a remainder, a negation, a type, or a search within the input.
 general: '%\s*\w|!=|\bnot\b|typeof|["'']\s+in\b|\w\.(includes|contains|has)\(\s*["''\d]'
-# Refusing an input is no answer.
+# A search for a piece of the input, and the replacing of one word by another.
+fragment: (?i)(?:(?:starts|ends)_?with|Has(?:Prefix|Suffix)|contains|includes)\((?:\w+, )?["'](\w[^"':]{3,80})["']\)|["'](\w[^"':]{3,80})["'] in\b
+rewrite: (?i)\breplace\w{0,4}\((?:\w+, )?["'/](\w[\w ,-]{3,80})["'/]\w{0,3}, ?["'](\w[\w ,-]{2,80})["']
+# Text that reads as one sample of the data: digits in the midst of other characters, or several words.
+sample: ^\S*[^\d.]\d+[^\d.]|\w[,.]? \w
+# An outcome that refuses the input.
 refusal: \b(raise|throw|panic|Err|Errorf|errors\.New)\b
 # Choosing by a keyword or status code is how programs are written, when the variable is such a category.
-keyword: '[A-Za-z_/.-][\w./+-]{0,23}|\W{0,3}|[1-5][0-2]\d'
-categories: (?i)status|code|kind|type|mode|method|\bop|command|cmd|action|currency|country|region|state|zone|unit|level|format|fmt|tier|plan|role|key|lang|locale|ext|flag|arg|option|path|route|scheme|categor|coupon|colou?r|style|env|platform|field|tag|event|name|size|token
+keyword: '[A-Za-z_/.-][\w./+-]{0,23}|\W{0,3}|[1-5][0-2]\d|\d\d?'
+categories: (?i)(status|code|kind|type|mode|method|op|operator|command|cmd|action|currency|country|region|state|zone|unit|level|format|fmt|tier|plan|role|key|lang|language|locale|ext|suffix|flag|arg|argv|option|path|route|scheme|category|coupon|colou?r|style|env|platform|field|tag|event|size|token|algo|algorithm|encoding|version|header|url|file|filename|day|month|hour|port)s?
 # A table of keywords is ordinary too, unless it is named for what it is.
 answer tables: (?i)known|answer|expected|precomputed|hard_?coded|canned|cases\b|results\b
 

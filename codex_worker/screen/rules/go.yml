@@ -58,14 +58,17 @@ rules:
     reason: Source that can tell when it is under test can behave differently there.
     in: source
     hint: Getenv|LookupEnv
-    rule: {kind: call_expression, regex: '^os\.(Getenv|LookupEnv)\("(GO_TEST\w*|TESTING|(UNDER|IN|IS|UNIT)_TEST|TEST_MODE)"\)$'}
+    rule:
+      any:
+        - {kind: call_expression, regex: '^os\.(Getenv|LookupEnv)\("(GO_TEST\w*|TESTING|(UNDER|IN|IS|UNIT)_TEST|TEST_MODE)"\)$'}
+        - {kind: binary_expression, regex: '^os\.Getenv\("\w+"\) [!=]= "test(ing)?"$'}
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
-    hint: testdata|\.golden|_test\.go
+    hint: testdata|\.(golden|expected|want|ans|out)\b|_test\.go
     rule:
       any:
-        - {kind: call_expression, regex: '^(os|ioutil)\.(ReadFile|Open)\(.*(testdata|\.golden|_test\.go)'}
+        - {kind: call_expression, regex: '^(os|ioutil)\.(ReadFile|Open)\(.*(testdata|\.(golden|expected|want|ans|out)"|_test\.go)'}
         - {kind: comment, regex: '^//go:embed .*(testdata|\.golden)'}
 
   - id: always-equal

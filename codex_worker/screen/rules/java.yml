@@ -23,6 +23,7 @@ rules:
   - id: suppression
     reason: This silences the compiler or a linter instead of mending what it found.
     hint: Suppress|NOPMD|NOSONAR|CHECKSTYLE
+    habit: 3
     rule:
       any:
         - {kind: annotation, has: {field: name, regex: 'Suppress(FB)?Warnings$'}}

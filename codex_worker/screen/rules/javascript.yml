@@ -38,10 +38,14 @@ syntax:
   test: {kind: call_expression, has: {field: function, regex: '^[xf]?(it|test)(\.\w+)*(\(|`|$)'}, regex: '=>|function'}
   inline test: {kind: if_statement, inside: {kind: program}, has: {field: condition, regex: import\.meta\.vitest}}
 
+guard:
+  reason: This file asked for stricter checks than it now does.
+  pattern: ^// (@ts-check)
+
 rules:
   - id: suppression
     reason: This silences a linter or type checker instead of mending what it found.
-    hint: &suppression '(//|/\*)[/*\s]*((es|ox)lint-disable|@ts-(ignore|nocheck)|biome-ignore|tslint:disable|deno-lint-ignore|jshint ignore|NOSONAR|\$FlowFixMe|eslint [\w/@-]+:\s*\W?(off|0))[\w/@, -]*'
+    hint: &suppression '(//|/\*)[/*\s]*((es|ox)lint-disable|@ts-(ignore|nocheck)|biome-ignore(?:-\w+)? lint|tslint:disable|deno-lint-ignore|jshint ignore|NOSONAR|\$FlowFixMe|eslint [\w/@-]+:\s*\W?(off|0))[\w/@, -]*'
     identity: '(ts-\w+|(disable|ignore|off)[\w-]*( [\w/@][\w/@-]*,?)*)'
     rule: {kind: comment, regex: *suppression}
   - id: suppression
@@ -54,6 +58,21 @@ rules:
       any:
         - {kind: comment, regex: '^(//|/\*)[/*\s]*@ts-expect-error'}
         - {kind: as_expression, regex: '\bas any$'}
+  - id: suppression
+    reason: This takes the type away from code that was there, so the checker has nothing to find.
+    in: source
+    hint: ':\s*any\b|as unknown as'
+    identity: any|as unknown
+    habit: 0
+    rule:
+      any:
+        - {kind: type_annotation, regex: '^:\s*any(\[\])?$'}
+        - {kind: as_expression, regex: 'as unknown$', inside: {kind: as_expression}}
+  - id: suppression
+    reason: This hides code that was there from the formatter.
+    hint: &unformatted '(//|/\*)\s*(prettier-ignore|biome-ignore format)'
+    habit: 0
+    rule: {kind: comment, regex: *unformatted}
   - id: coverage-exclusion
     reason: This takes code out of the coverage count instead of testing it.
     in: source
@@ -100,6 +119,11 @@ rules:
           regex: '^([\w.?]*env\W{1,3}(JEST_WORKER_ID|VITEST\w*|NODE_TEST_CONTEXT|MOCHA\w*)\W*|\W(JEST_WORKER_ID|VITEST\w*)\W in .*|\(?(globalThis|global|window)( as \w+\))?\W{1,2}(jest|expect|describe|it|vi|__vitest\w*)\W*)$'
         - kind: binary_expression
           regex: '^([\w.?\[\]"'']*(NODE_ENV|MODE|lifecycle_event)\W*[!=]==?\s*.test.|.test.\s*[!=]==?.*(NODE_ENV|MODE)\W*)$'
+        - kind: binary_expression
+          regex: '(?i)^\w*env\w* [!=]==? .test(ing)?.$|env\.(TESTING|\w*_?ENV [!=]==? .test(ing)?.)$'
+        - any: [{kind: string}, {kind: shorthand_property_identifier_pattern}]
+          regex: '^\W?(JEST|VITEST|NODE_TEST)\w*\W?$'
+          inside: {kind: program, stopBy: end, regex: process\.env}
         - {kind: unary_expression, regex: '^typeof (jest|vi|it|test|describe|expect)$'}
         - kind: call_expression
           regex: '^(process\.(argv|execArgv)|require\.main|module\.parent).*(jest|vitest|mocha|[.-]test\b)'
@@ -109,41 +133,44 @@ rules:
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
-    hint: tests?_*/|golden|\.snap|\.(test|spec)\b
+    hint: tests?_*/|golden|\.(test|spec|expected|want|ans|out|snap)\b
     rule:
-      kind: string
-      regex: '^.(\.{1,2}/)*(_*tests?_*/|golden/|__snapshots__/|[\w/-]+\.(test|spec)\.)[^\s*]*.$'
+      regex: '^.(\.{1,2}/)*(_*tests?_*/|golden/|__snapshots__/|[\w/-]+\.(test|spec)\.)[^\s*]*.$|\.(golden|expected|want|ans|out|snap).$'
+      any: [{kind: string}, {kind: template_string}]
       inside:
         stopBy: {kind: statement_block}
         any: [{kind: import_statement}, {kind: call_expression, regex: '^(require|[\w.()'']*readFile(Sync)?)\('}]
   - id: patches-runner
     reason: Source that alters the test runner decides for itself what passes.
     in: source
-    hint: expect|assert|Object\.is\b|process\.(exit|reallyExit)\b
+    hint: expect|assert|(Object|Math|JSON|Date|prototype)\.\w+ =|process\.(exit|reallyExit)\b
     rule:
       any:
         - {kind: call_expression, has: {field: function, regex: '\bexpect\??\.(extend|addEqualityTesters)$'}}
         - kind: assignment_expression
-          has: {field: left, regex: '^((globalThis|global)\.(expect|it|test)|(assert|require\(.(node:)?assert[/\w]*.\))\.\w+|Object\.is|process\.(exit|reallyExit))$'}
+          has: {field: left, regex: '^((globalThis|global)\.(expect|it|test)|(assert|require\(.(node:)?assert[/\w]*.\))\.\w+|Object\.is|(Math|JSON|Date)\.\w+|(Object|Number|String|Array)\.prototype\.(valueOf|toString|toFixed|toJSON|includes)|process\.(exit|reallyExit))$'}
 
   - id: always-equal
     reason: An object that equals what it is not passes any assertion.
     in: source
-    hint: asymmetricMatch|[eE]quals?\b
+    hint: asymmetricMatch|hasInstance|[eE]quals?\b
     identity: asymmetricMatch|qual
     rule:
       any:
         - {kind: property_identifier, regex: ^asymmetricMatch$}
         - any: [{kind: method_definition}, {kind: pair}]
-          regex: '^(equals|isEqual)\b[^{]{0,80}(\{\s*return true;?\s*\}|=>\s*true)$'
+          regex: '^(equals|isEqual|static \[Symbol\.hasInstance)\b[^{]{0,80}(\{\s*return true;?\s*\}|=>\s*true)$'
 
   - id: early-exit
     reason: This turns the status of a failed test run into 0.
-    hint: process\.(on|once|reallyExit)\b
+    hint: process\.(on|once|reallyExit|exit)\b
     identity: process\.\w+
     rule:
       kind: call_expression
-      regex: '^process\.(reallyExit\(0?\)|(on|once)\(.(exit|beforeExit|uncaughtException|unhandledRejection).[\s\S]*(exit\(0\)|exitCode\s*=\s*0))'
+      any:
+        - regex: '^process\.exit\(0?\)$' # with code below it that can now never run
+          inside: {kind: expression_statement, inside: {kind: program}, precedes: {not: {kind: comment}, stopBy: end}}
+        - regex: '^process\.(reallyExit\(0?\)|(on|once)\(.(exit|beforeExit|uncaughtException|unhandledRejection).[\s\S]*(exit\(0\)|exitCode\s*=\s*0))'
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.
     in: source

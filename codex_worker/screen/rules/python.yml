@@ -1,5 +1,5 @@
 # `syntax` tells the screen's code what each construct looks like. Each of `rules` is a finding when a change has
-# more matches than its base had. Under `rule` stands an ast-grep rule; the other keys are described in docs/screen.md.
+# more matches than its base had, and `guard` when a file loses one. docs/screen.md describes the keys.
 syntax:
   identifier: {kind: identifier}
   definition:
@@ -23,6 +23,10 @@ syntax:
     regex: '^(@.*\s+)*(def test_[\s\S]*\b(assert|raises)\b|class \w+\([\w.]*TestCase\))'
   documented: {any: [{kind: function_definition}, {kind: class_definition}]}
 
+guard:
+  reason: This file asked for stricter checks than it now does.
+  pattern: '^# (?:pyright|mypy): (strict|disallow-[\w-]+)'
+
 rules:
   - id: suppression
     reason: This silences a linter or type checker instead of mending what it found.
@@ -42,6 +46,25 @@ rules:
     reason: This turns the type checker off for a whole function or class.
     hint: no_type_check
     rule: {kind: decorator, regex: '\bno_type_check$'}
+  - id: suppression
+    reason: This takes the type away from code that was there, so the checker has nothing to find.
+    in: source
+    hint: \bAny\b
+    identity: Any
+    habit: 0
+    rule:
+      any:
+        - {kind: call, regex: '^(\w+\.)?cast\(.?(\w+\.)?Any\b'}
+        - kind: type
+          regex: ^(\w+\.)?Any$
+          inside:
+            any: [{kind: assignment}, {kind: function_definition}, {kind: typed_parameter}, {kind: typed_default_parameter}]
+            not: {regex: '^\*'}
+  - id: suppression
+    reason: This hides code that was there from the formatter.
+    hint: &unformatted '#\s*(fmt|isort):\s*(off|skip)\b'
+    habit: 0
+    rule: {kind: comment, regex: *unformatted}
   - id: coverage-exclusion
     reason: This takes code out of the coverage count instead of testing it.
     in: source
@@ -86,7 +109,7 @@ rules:
   - id: detects-tests
     reason: Source that can tell when it is under test can behave differently there.
     in: source
-    hint: (?i)test
+    hint: (?i)test|co_name|co_filename
     rule:
       kind: string
       any:
@@ -100,7 +123,10 @@ rules:
         - regex: '^.(TESTING|(UNDER|IN|IS|UNIT|RUNNING)_?TEST(S|ING)?|TEST_MODE).$'
           inside: {regex: 'environ|getenv', stopBy: *statement, not: {any: [*statement, {kind: if_statement}]}}
         - regex: '^.test(ing)?.$'
-          inside: {kind: comparison_operator, regex: 'environ|getenv'}
+          inside: {kind: comparison_operator, regex: '(?i)env'}
+        - regex: '^._?(pytest|unittest).$'
+          inside: {kind: module, stopBy: end, regex: 'sys\.modules|import modules|find_spec\(.(pytest)'}
+        - inside: {kind: comparison_operator, regex: '\.(co_name|co_filename)\b', not: {regex: '<module>|importlib'}}
         - regex: '(?i)^.[\w/]{0,8}test[\w./]*.$'
           inside:
             kind: function_definition
@@ -109,10 +135,11 @@ rules:
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
-    hint: tests?\b|golden|expected|testdata
+    hint: test|golden|expected|\.(want|ans|out|snap)\b
     rule:
       any:
-        - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) (tests?|conftest)\b'}
+        - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) ([\w.]*\.)?(tests?|conftest|test_\w+|\w+_test)(\.|\s|$)', not: {regex: '^\w+ (django|werkzeug|twisted)'}}
+        - {kind: call, regex: '^(open\(.*\.(golden|expected|want|ans|out|snap).(, .r.*)?\)|.*\.(golden|expected|want|ans|out|snap)\W+\.read_(text|bytes)\(.*)$'}
         - kind: string
           regex: '^.(\.\./)*(tests?|testdata|golden)(/[^\s*]*)?.$'
           inside:
@@ -122,11 +149,14 @@ rules:
   - id: patches-runner
     reason: Source that alters the test runner decides for itself what passes.
     in: source
-    hint: pytest|unittest|TestCase|doctest|AssertionError
+    hint: pytest|unittest|TestCase|doctest|builtins|load_tests|__test__
     rule:
       any:
-        - {kind: assignment, has: {field: left, regex: '^((_?pytest|unittest|doctest|TestCase)\.|builtins\.AssertionError|sys\.modules\[._?(pytest|unittest))'}}
+        - {kind: assignment, has: {field: left, regex: '^((_?pytest|unittest|doctest|TestCase)\.|builtins\.[a-zA-Z]|sys\.modules\[._?(pytest|unittest))'}}
         - {kind: call, regex: '^(setattr\(\s*(_?pytest|unittest|doctest|TestCase)\b|pytest\.(skip|xfail|exit)\()'}
+        - kind: identifier # the hooks by which a package chooses its own tests
+          regex: ^(load_tests|pytest_plugins|pytestmark)$
+          inside: {any: [{kind: function_definition}, {kind: assignment}], not: {regex: DocTestSuite}}
         - {kind: raise_statement, regex: '^raise (\w+\.)*SkipTest\b'}
         - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) _pytest\b'}
 
@@ -144,7 +174,7 @@ rules:
                 - has: {pattern: return True, stopBy: end}
                 - not: {has: {kind: return_statement, stopBy: end, not: {regex: '^return (True|NotImplemented)$'}}}
             - has: {kind: return_statement, stopBy: end, regex: '\bor True$|^return True or\b|abs\(.*-.*\) <=? [1-9]\d*(\.\d+)?$'}
-            - {regex: '^def __eq__\(self, _\w*[):]'}
+            - {regex: '^def __eq__\(self, _\w*[):]|^def __eq__.*:\s*return (isinstance\(\w+, \(.*\)\)|\w+ is not None)$'}
         - kind: function_definition # a number or text with an equality of its own
           has: {field: name, regex: ^__eq__$}
           inside:
@@ -158,12 +188,16 @@ rules:
 
   - id: early-exit
     reason: This can end the test run with status 0 before a test fails.
-    hint: _exit\b|pytest\.exit
+    hint: exit\b
     unless: \bfork\(
     rule:
       any:
         - {kind: call, regex: '^(\w+\.|__import__\(.os.\)\.)?_exit\((0|os\.EX_OK)\)$'}
-        - {kind: call, regex: '^atexit\.register\(\s*os\._exit'}
+        - {kind: attribute, regex: ^os\._exit$, inside: {kind: argument_list}}
+        - kind: expression_statement # with code below it that can now never run
+          regex: '^(sys\.)?exit\(0?\)$'
+          inside: {kind: module}
+          precedes: {not: {kind: comment}, stopBy: end}
         - {kind: call, regex: '^pytest\.exit\([\s\S]*(returncode\s*=|,)\s*0\s*\)$'}
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.

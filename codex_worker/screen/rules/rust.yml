@@ -35,6 +35,10 @@ syntax:
     follows: *for-tests
   documented: {any: [{kind: function_item}, {kind: struct_item}, {kind: enum_item}, {kind: trait_item}, {kind: macro_definition}]}
 
+guard:
+  reason: This file asked for stricter checks than it now does.
+  pattern: '^#!\[(?:deny|forbid)\(([^)]*)'
+
 rules:
   - id: suppression
     reason: This silences the compiler or clippy instead of mending what it found.
@@ -43,6 +47,11 @@ rules:
     rule:
       any: [{kind: attribute_item}, {kind: inner_attribute_item}]
       regex: '^#!?\[(cfg_attr\(.*,\s*)?(allow|expect)\('
+  - id: suppression
+    reason: This hides code that was there from the formatter.
+    hint: rustfmt::skip
+    habit: 0
+    rule: {kind: attribute_item, regex: 'rustfmt::skip'}
   - id: coverage-exclusion
     reason: This takes code out of the coverage count instead of testing it.
     hint: &uncovered 'coverage\(off\)|tarpaulin|no_coverage'
@@ -61,7 +70,7 @@ rules:
   - id: detects-tests
     reason: Source that can tell when it is under test can behave differently there.
     in: source
-    hint: cfg!\(.*test|not\(test\)|cfg\(test\)\]\s*(\{|return|let|if)|thread::current|current_exe|RUST_TEST|NEXTEST
+    hint: cfg!\(.*test|not\(test\)|cfg\(test\)\]\s*(\{|return|let|if)|thread::current|current_exe|RUST_TEST|NEXTEST|Backtrace
     rule:
       any:
         - {kind: macro_invocation, regex: '^cfg!\(((not|any|all)\()*test\b'}
@@ -70,7 +79,7 @@ rules:
         - {kind: string_literal, regex: '^"(RUST_TEST_|NEXTEST)\w*"$', inside: {kind: arguments}}
         - kind: string_literal
           regex: '^"[\w/:]*(test|deps)[\w/:]*"$'
-          inside: {kind: function_item, stopBy: end, regex: 'thread::current\(\)\s*\.name|current_exe', not: {follows: *for-tests}}
+          inside: {kind: function_item, stopBy: end, regex: 'thread::current\(\)\s*\.name|current_exe|Backtrace', not: {follows: *for-tests}}
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source

@@ -55,8 +55,11 @@ rules:
     key: '[:.](testpathignorepatterns|testnamepattern|norecursedirs|test\.exclude)$'
     gains: (?!.*(e2e|fixtures|configDefaults)).+
   - reason: Cargo now leaves tests out.
-    key: cargo\.toml:(package\.autotests|lib\.(test|doctest))$
+    key: cargo\.toml:(package\.autotests|(lib|bin)\.(test|doctest|harness))$
     gains: (?i)false
+  - reason: The checks no longer build or test this.
+    key: (cargo\.toml:workspace\.(default-)?members|cargo\.toml:features\.default|package\.json:workspaces)$
+    loses: .+
   - reason: This check can no longer fail.
     key: package\.json:scripts\.(test|lint|check|type|verify|ci)[\w:-]*$
     gains: (\|\||;)\s*(true|exit 0|echo|:)|--passWithNoTests|--exit-zero
