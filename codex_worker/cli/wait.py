@@ -38,6 +38,10 @@ class _Sight:
     tasks: list[TaskRecord]
     live: bool
 
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.run.keys if self.run else ()
+
     def having(self, *states: str) -> list[TaskRecord]:
         return [task for state in states for task in self.tasks if task.state == state]
 
@@ -68,13 +72,13 @@ def _tell(sight: _Sight, store: Store, dossiers: Dossiers) -> None:
     # While a change is held nothing else is due, and the rest would only be said again with each review.
     if held := sight.having("review"):
         left = len(held) - brief.add_while_room(_held(task, dossiers) for task in held)
-        brief.print(f"{left} more are held; the next `wait` names them." if left else "")
+        brief.print(f"{left} more are held: `status` or the next `wait` names them." if left else "")
         return
     for notice in _notices(store, sight.run) if sight.run else ():
         brief.add(clip(f"> {one_line(notice, 250)}", 250))
     notable = sight.having(*_TROUBLES, *(("working", "checking") if sight.live else ()))
     notable += [task for task in sight.having("done") if task.answer and not task.landed and not sight.live]
-    notable += [task for task in store.tasks() if task.state == "review"]
+    notable += [task for task in store.tasks() if task.state == "review" and task.key not in sight.keys]
     left = len(notable) - brief.add_while_room(map(_notable, notable))
     brief.print(f"{left} more: `codex-worker status`" if left else "")
 

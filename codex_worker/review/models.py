@@ -48,8 +48,7 @@ async def _by_codex(codex: Codex, config: Config, folder: Path, prompt: str, mod
 
     sandbox = Sandbox(folder, env={"PATH": os.environ.get("PATH", os.defpath)}, mode="read-only")
     role = ResolvedRole("reviewer", Role(model=model, sandbox="read-only"))
-    # Only the app server is sure to take a schema for the answer, whichever backend the workers use.
-    backend = await open_backend("app-server", codex)
+    backend = await open_backend(config.backend, codex)
     async with backend.session(Worker(sandbox, role, instructions="")) as session:
         result = await take_turn(
             session,

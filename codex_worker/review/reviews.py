@@ -42,17 +42,18 @@ class Reviews:
         reply = Reply()
         async with self._slots:
             diff = await review_diff(self._repo, base, commit)
+            request = ReviewRequest(task, base, commit, diff, answer, tuple(findings))
             with anyio.move_on_after(self._timeout) as deadline:
-                await self._ask(ReviewRequest(task, base, commit, diff, answer, tuple(findings)), reply)
+                try:
+                    await self._ask(request, reply)
+                except Exception as error:  # whatever it is, it holds this one change, and the run goes on
+                    reply.failure = f"the reviewer raised {error!r}."
         if deadline.cancelled_caught:
             reply.failure = f"the reviewer gave no answer in {self._timeout:g} s (`review_timeout`)."
         return weigh(reply, findings)
 
 
 async def _ask_function(function: Reviewer, request: ReviewRequest, reply: Reply) -> None:
-    try:
-        # Calling an async function does none of its work, so the thread need not know which kind it has.
-        answer = await anyio.to_thread.run_sync(function, request, abandon_on_cancel=True)
-        reply.answer = await answer if inspect.isawaitable(answer) else answer
-    except Exception as error:
-        reply.failure = f"the reviewer raised {error!r}."
+    # Calling an async function does none of its work, so the thread need not know which kind it has.
+    answer = await anyio.to_thread.run_sync(function, request, abandon_on_cancel=True)
+    reply.answer = await answer if inspect.isawaitable(answer) else answer

@@ -11,6 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
+import pytest
+
 USAGE = {"input_tokens": 100, "cache_read_input_tokens": 30, "cache_creation_input_tokens": 20, "output_tokens": 7}
 
 
@@ -103,6 +105,15 @@ def scripted_claude(home):
         finally:
             server.closing.set()
             server.shutdown()
+
+
+@pytest.fixture
+def claude(home, monkeypatch):
+    with scripted_claude(home) as (server, variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        yield server
+        assert not server.errors
 
 
 class _Handler(BaseHTTPRequestHandler):

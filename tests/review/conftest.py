@@ -1,0 +1,1 @@
+from tests.pm.claude import claude  # noqa: F401
