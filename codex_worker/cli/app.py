@@ -1,17 +1,31 @@
 """Every command, option and line of help. Imports stay inside the commands, so that each pays only for itself."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
+from codex_worker.errors import CodexWorkerError
+
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
-Id = Annotated[str, Argument(metavar="ID", help="A task's id, as `status` shows it.")]
-Ids = Annotated[list[str], Argument(metavar="ID...", help="Tasks' ids, as `status` shows them.")]
-OptionalId = Annotated[str | None, Argument(metavar="[ID]", help="A task's id, as `status` shows it.")]
-Selection = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Ids, ranges or headings of the plan.")]
+
+def _known_ids(incomplete: str) -> list[str]:
+    from codex_worker.repo.repository import Repository
+    from codex_worker.store import Store
+
+    with suppress(CodexWorkerError), Store(Repository.locate(Path.cwd()).state_dir) as store:
+        return [record.id for record in store.tasks() if record.id.startswith(incomplete)]
+    return []
+
+
+_ID = Argument(metavar="ID", help="As `status` shows it.", autocompletion=_known_ids)
+Id = Annotated[str, _ID]
+Ids = Annotated[list[str], _ID]
+OptionalId = Annotated[str | None, _ID]
+Selection = Annotated[list[str] | None, Argument(metavar="ID", help="Ids, ranges or headings of the plan.")]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 Detach = Annotated[bool, Option("--detach", help="Go on in the background; follow with `wait`.")]
 
@@ -94,7 +108,12 @@ def run(
 def status(
     watch: Annotated[bool, Option("--watch", help="Follow the live run.")] = False, as_json: Json = False
 ) -> None:
-    """Show the state of each task."""
+    """Show the state of each task.
+
+    \b
+    Example:
+      codex-worker run --detach && codex-worker status --watch
+    """
     from codex_worker.cli.status import show_status
 
     show_status(Path.cwd(), watch, as_json)
@@ -121,7 +140,12 @@ def logs(
     task_id: OptionalId = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Print more as it comes.")] = False,
 ) -> None:
-    """Print the transcript of a task, or of the last run."""
+    """Print the transcript of a task, or of the last run.
+
+    \b
+    Example:
+      codex-worker logs T2 --follow
+    """
     from codex_worker.cli.logs import show_logs
 
     show_logs(Path.cwd(), task_id, follow)
@@ -129,7 +153,12 @@ def logs(
 
 @app.command()
 def report(output: Annotated[Path | None, Option(metavar="FILE", help="Where to write it.")] = None) -> None:
-    """Write the last run up as one HTML file."""
+    """Write the last run up as one HTML file.
+
+    \b
+    Example:
+      codex-worker report --output run.html
+    """
     from codex_worker.cli.report import write_report
 
     write_report(Path.cwd(), output)
@@ -205,7 +234,7 @@ def plan(ids: Selection = None, as_json: Json = False) -> None:
 @app.command()
 def check(
     base: Annotated[str, Argument(metavar="BASE", help="The commit to compare with.")],
-    head: Annotated[str, Argument(metavar="[HEAD]", help="The commit to judge.")] = "HEAD",
+    head: Annotated[str, Argument(metavar="HEAD", help="The commit to judge.")] = "HEAD",
     as_json: Json = False,
 ) -> None:
     """Run the gates and the tamper screen on any commits.
