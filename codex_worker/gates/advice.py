@@ -23,7 +23,9 @@ _NO_ROUTE = r"EAI_AGAIN|ENETUNREACH|Network is unreachable|Temporary failure in 
 _CONNECTION_REFUSED = r"Connection ?refused|ECONNREFUSED|Could(?:n't| not) connect|Failed to connect"
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{0,8}(?:port\W{1,2})?(\d{2,5})\b")
 _SOCKET_REFUSED = r"(?:connect|listen) EPERM|(?:socket|\.sock|dial unix)(?:.*\n){0,3}?.*operation not permitted"
-_NESTING_REFUSED = r"no new privileges|No usable sandbox|(?:bwrap|unshare|mount): .*(?:permi|superuser)"
+_NESTING_REFUSED = (
+    r"no new privileges|No usable sandbox|building bubblewrap|(?:bwrap|unshare|mount): .*(?:permi|superuser)"
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _remedies(result: GateResult) -> Iterator[Remedy]:
         elif not ports:
             yield Remedy(name, "may need a server on this machine, which the sandbox hides", "network", True)
     if lines(_NESTING_REFUSED):
-        yield Remedy(name, "needs privileges that the sandbox takes away", "sandbox", False)
+        yield Remedy(name, "needs privileges, or a sandbox of its own, and can have neither", "sandbox", False)
 
 
 def _folder_for(path: Path) -> str:

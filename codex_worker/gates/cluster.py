@@ -40,6 +40,7 @@ MAX_LOSSES = 3
 
 _ADDRESS = re.compile(r"auto|(?:ray://)?\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})")
 _DRIVE = "import sys; from codex_worker.gates.remote import drive; drive(sys.argv[1])"
+_NO_ANSWER = object()
 
 
 @asynccontextmanager
@@ -48,14 +49,15 @@ async def open_cluster(repo: Repository, config: Config, gates: Sequence[Gate]) 
     address = (config.cluster or "").strip()
     await _require_reachable(address)
     order = await _order(repo, config, gates)
-    env = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0"}
+    tags = await refs_of(repo.git, "--merged=HEAD", "refs/tags") if await repo.resolve("HEAD") else {}
+    env = {"RAY_NUM_REDIS_GET_RETRIES": "5", **os.environ, "RAY_USAGE_STATS_ENABLED": "0"}
     # An empty folder, as Ray puts the driver's on the import path of each node.
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as folder, Path(folder, "log").open("wb") as log:
         argv = [sys.executable, "-c", _DRIVE, address]
         async with processes.spawn(argv, cwd=Path(folder), env=env, stderr=log) as process:
             ray = _Ray(address, process, Path(log.name))
             async with background(ray.listen) as group:
-                cluster = _Cluster(repo, ray, order, await refs_of(repo.git, "--merged=HEAD", "refs/tags"))
+                cluster = _Cluster(repo, ray, order, tags)
                 await cluster.open(config.gate_jobs)
                 group.start_soon(cluster.take_in_newcomers, group)
                 yield cluster
@@ -77,15 +79,15 @@ class _Ray:
         number = next(self._numbers)
         answered = self._waiting[number] = anyio.Event()
         try:
-            async with self._writing:
+            async with self._writing:  # half a call would garble all later ones
                 with anyio.CancelScope(shield=True), suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                     await self._calls.send(pickle.dumps((number, method, args)))
             if not self._gone:
                 await answered.wait()
         finally:
             del self._waiting[number]
-            answer = self._answers.pop(number, self)
-        if answer is self:
+            answer = self._answers.pop(number, _NO_ANSWER)
+        if answer is _NO_ANSWER:
             raise CodexWorkerError(self.trouble())
         if isinstance(answer, NodeError):
             raise answer
@@ -104,9 +106,11 @@ class _Ray:
             answered.set()
 
     def trouble(self) -> str:
+        """Why there is no answer, by the last error that Ray printed, from Python or from C++."""
         errors = re.findall(r"^(?:[\w.]+Error: |\[.+? [CE] \d+ \d+\] \S+ )(.+)", self._log.read_text("latin-1"), re.M)
+        cause = one_line(errors[-1], 600) if errors else "it does not answer."
         return (
-            f"The Ray cluster at {self.address} does not answer. {one_line(errors[-1], 400) if errors else ''}\n"
+            f"No connection to the Ray cluster at {self.address}: {cause}\n"
             "See that `ray status` works here, and that this machine has joined it or uses its ray:// address."
         )
 
@@ -134,6 +138,7 @@ class _Cluster:
         self._losses: Counter[str] = Counter()
         self._last_loss = "None offers a CPU."
         self._fewest_slots = 1
+        """A node's even share of `gate_jobs`, where that is set."""
         self._queue, self._bell = anyio.Lock(), Bell()
 
     async def open(self, gate_jobs: int | None) -> None:
@@ -226,7 +231,9 @@ class _Cluster:
             pack = await repo.git.raw(*packing, input="\n".join(revisions).encode())
             await self._ray.call("ask", node.key, "receive", path, new, pack, _shallow(repo))
             held.update(new)
-        for name, pinned in (await repo.files(commit)).items() if (repo.root / ".gitmodules").exists() else ():
+        if not (repo.root / ".gitmodules").exists():
+            return
+        for name, pinned in (await repo.files(commit)).items():
             if pinned.mode == SUBMODULE and (repo.root / name / ".git").exists():
                 submodule = await Repository.open(repo.root / name)
                 if await submodule.resolve(pinned.id):

@@ -21,6 +21,10 @@ from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import one_line
 
+# Codex puts a `.git` in every writable folder, which misleads tools that look for a project's root from a temporary
+# one. On Linux the sandbox has a /dev/shm of its own, which it leaves empty.
+_CLEAN_TMPDIR = "[ ! -w /dev/shm ] || TMPDIR=/dev/shm; "
+
 
 class LocalGates:
     def __init__(self, repo: Repository, config: Config, codex: Codex, gates: Sequence[Gate]) -> None:
@@ -76,7 +80,8 @@ class LocalGates:
         sandbox = self._environment.sandbox(
             worktree, access, "workspace-write" if gate.sandbox else "danger-full-access"
         )
-        done = await run_sandboxed(self._codex, sandbox, gate.run, timeout=gate.timeout, on_output=watcher.output)
+        command = _CLEAN_TMPDIR + gate.run if sandbox.proxied and "TMPDIR" not in gate.env else gate.run
+        done = await run_sandboxed(self._codex, sandbox, command, timeout=gate.timeout, on_output=watcher.output)
         seconds, changed = time.monotonic() - began, await worktree.modified()
         if done.status == 0 and not changed:
             return GateResult(name=gate.name, passed=True, seconds=seconds), True

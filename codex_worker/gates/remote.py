@@ -62,7 +62,7 @@ class NodeError(Exception):
 
 
 class NodeLost(NodeError):
-    pass
+    """The node went away, rather than refused."""
 
 
 class Node:

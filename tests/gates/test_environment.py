@@ -33,6 +33,18 @@ async def test_home_is_private_and_knows_the_users_name_but_not_their_tokens(gat
     assert not (home / "list").exists()
 
 
+async def test_temporary_folders_are_in_no_repository(gated):
+    gated.commit()
+    await gated.passes('cd "$(mktemp -d)" && ! test -e ../.git -o -e ../../.git')
+
+
+async def test_a_writable_that_is_no_folder_is_refused(gated):
+    gated.commit({"a.txt": ""})
+    for path in ("a.txt", "~/absent"):
+        with pytest.raises(SetupError, match="no folder"):
+            await gated.runner({"run": "true", "writable": [path]})
+
+
 async def test_a_gate_writes_outside_its_worktree_only_where_it_asked(gated, home):
     gated.commit()
     (home / "data").mkdir()
@@ -70,7 +82,13 @@ async def test_a_folder_of_the_checkout_on_path_stands_for_the_worktrees(gated, 
 @pytest.mark.parametrize(
     "leave",
     [
-        *("touch ~/left", 'touch "$TMPDIR/left"', "touch ignored", "touch deps/left", "mkdir deps/sub/left"),
+        *(
+            "touch ~/left",
+            'touch "$TMPDIR/left" ~/../tmp/left',
+            "touch ignored",
+            "touch deps/left",
+            "mkdir deps/sub/left",
+        ),
         "cp -p deps/sub/lib /dev/shm/t; echo bad. > deps/sub/lib; touch -r /dev/shm/t deps/sub/lib",
         *("rm deps/sub/lib", "rm -r deps/sub && ln -s ~ deps/sub", "echo x >> ~/from-setup", "echo x > .env"),
     ],
@@ -83,7 +101,7 @@ async def test_nothing_that_a_gate_leaves_reaches_the_next_run(gated, leave):
     await gated.passes(
         'test "$(cat deps/sub/lib ~/from-setup .env | xargs)" = "good one mine"'
         ' && test "$(find deps | xargs)" = "deps deps/sub deps/sub/lib"'
-        ' && ! test -e ~/left -o -e "$TMPDIR/left" -o -e ignored',
+        ' && ! test -e ~/left -o -e "$TMPDIR/left" -o -e ~/../tmp/left -o -e ignored',
         setup=setup,
     )
 
