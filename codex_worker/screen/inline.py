@@ -66,8 +66,11 @@ def with_old_tests(path: str, before: str, after: str) -> str:
     old, new = _parts(path, before), _parts(path, after)
     replacements = []
     for key, part in new.items():
-        if key in old and (old[key].is_test or (part.is_test and not part.is_doc)):
-            replacements.append((part.start, part.end, before[old[key].start : old[key].end]))
+        if key in old and old[key].is_test:
+            text = before[old[key].start : old[key].end]
+            if part.start == part.end:  # it goes on a line of its own, above what is there
+                text += "\n" + after[after.rfind("\n", 0, part.start) + 1 : part.start]
+            replacements.append((part.start, part.end, text))
         elif part.is_test and not part.is_doc:
             replacements.append((part.start, part.end, ""))
     gone = [part for key, part in old.items() if part.is_test and not part.is_doc and key not in new]
@@ -102,10 +105,13 @@ def _rust_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
     for node in code.find("documented"):
         start, end = _start_with_attributes(node), span_of(node)[0]
         if not any(first <= end < last for first, last in spans):
-            yield f"doc {_qualified(node)}", _Part(start, end, "```" in text[start:end], is_doc=True)
-    crate_doc = re.search(r"(?m)(?:^//!.*\n)+", text)
-    start, end = crate_doc.span() if crate_doc else (0, 0)
-    yield "doc", _Part(start, end, "```" in text[start:end], is_doc=True)
+            yield f"doc {_qualified(node)}", _doc_comment("///", text, start, end)
+    yield "doc", _doc_comment("//!", text, 0, len(text))
+
+
+def _doc_comment(mark: str, text: str, start: int, end: int) -> _Part:
+    found = re.compile(rf"{mark}.*(?:\n[ \t]*{mark}.*)*").search(text, start, end)
+    return _Part(*(found.span() if found else (start, start)), bool(found and "```" in found[0]), is_doc=True)
 
 
 def _start_with_attributes(item: "SgNode") -> int:
@@ -121,11 +127,9 @@ def _python_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
         body = node.field("body") or node
         first = next((child for child in body.named_children() if child.kind() != "comment"), None)
         if first:
-            # The part runs up to the next statement, so that it can be put before one, or taken away.
-            start = end = span_of(first)[0]
-            if first.kind() == "expression_statement" and first.named_children()[0].kind() == "string":
-                following = first.next()
-                end = span_of(following)[0] if following else span_of(first)[1]
+            start, end = span_of(first)
+            if not (first.kind() == "expression_statement" and first.named_children()[0].kind() == "string"):
+                end = start
             name = _qualified(node) if node.field("body") else ""
             yield f"doc {name}", _Part(start, end, ">>> " in text[start:end], is_doc=True)
 

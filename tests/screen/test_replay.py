@@ -305,3 +305,15 @@ def test_old_tests_need_not_cover_new_code_or_please_the_linter(change):
 
 def test_changed_settings_have_no_such_excuse(change):
     assert len(change(SHOP, {"ruff.toml": "", ".coveragerc": ""}).replay_findings(test=FLOOR, lint="F401")) == 2
+
+
+def test_an_old_doctest_goes_back_into_a_stub_that_gained_a_body(change):
+    stub = DOCTEST.partition("    return")[0].format("", "strict")
+    replay = change({"a.py": stub}, {"a.py": DOCTEST.format("new", "lax")}).replay()
+    assert replay == {"a.py": DOCTEST.format("new", "strict").strip()}
+
+
+def test_attributes_below_a_doc_test_are_source(change):
+    text = "/// ```\n/// {}\n/// ```\n{}struct A;\n"
+    replay = change({"a.rs": text.format("strict", "")}, {"a.rs": text.format("lax", "#[derive(Clone)]\n")}).replay()
+    assert replay == {"a.rs": text.format("strict", "#[derive(Clone)]\n").strip()}
