@@ -17,6 +17,7 @@ Mode = Literal["workspace-write", "read-only", "danger-full-access"]
 
 PROFILE = "codex-worker"
 
+_SYSTEM_CONFIG = Path("/etc/codex")
 _NEEDS_PROXY = (
     '[ "$CODEX_NETWORK_PROXY_ACTIVE" = 1 ] || { echo "the sandbox has no network proxy" >&2; exit 125; }; exec "$@"'
 )
@@ -79,13 +80,11 @@ def _permissions(sandbox: Sandbox) -> dict[str, Any]:
     if sandbox.mode == "danger-full-access":
         return {"default_permissions": ":danger-full-access"}
     own = [sandbox.folder] if sandbox.mode == "workspace-write" else []
-    filesystem = {
-        ":root": "read",
-        **{str(path): "write" for path in (*own, *sandbox.writable)},
+    filesystem = {":root": "read", **{str(path): "write" for path in (*own, *sandbox.writable)}}
+    if any(any(folder.glob("rules/*.rules")) for folder in (codex_home(), _SYSTEM_CONFIG)):
         # Codex runs a command that the user once chose to "always allow" outside the sandbox, unless that would
-        # reveal a denied file. So this hides the login, and also keeps every command inside.
-        str((codex_home() / "auth.json").resolve()): "deny",
-    }
+        # reveal a denied file. Denying one slows Codex's own reads, so that is done only where there are rules.
+        filesystem[str((codex_home() / "auth.json").resolve())] = "deny"
     # With the network off, Codex also forbids loopback and the socket pair that wakes an event loop.
     profile = {"filesystem": filesystem, "network": {"enabled": True}}
     return {"default_permissions": PROFILE, "permissions": {PROFILE: profile}}

@@ -54,15 +54,11 @@ class IsolationContract(OnBench):
         for name in ("DB_PASSWORD", "CODEX_THREAD_ID"):
             monkeypatch.setenv(name, "of-the-host")
         monkeypatch.setenv("NOTES_TOKEN", "of-the-server")
-        bench.codex_config.with_name("auth.json").write_text('{"OPENAI_API_KEY": "of-the-login"}')
         bench.configure_codex(tables="[shell_environment_policy.set]\nMINE = 'of-the-config'")
         role = bench.role("[mcp.notes]\n{notes}\nenv = {KEY = '${NOTES_TOKEN}'}")
         sandbox = replace(bench.sandbox, env=bench.sandbox.env | {"API_KEY": "of-the-role"})
         arguments: list[str] = []
-        turn = Turn(
-            f"env; cat '{bench.codex_config.with_name('auth.json')}'",
-            before=lambda: arguments.extend(bench.running()),
-        )
+        turn = Turn("env", before=lambda: arguments.extend(bench.running()))
         await bench.play(turn, role=role, sandbox=sandbox)
 
         assert set(re.findall("of-the-[a-z]+", bench.seen.output)) == {"of-the-role"}

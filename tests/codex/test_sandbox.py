@@ -56,8 +56,9 @@ async def test_a_program_that_a_worker_put_on_the_path_is_not_codexs_own(wrapped
     assert done.output == f"{planted}\n" and not (tmp_path / "escaped").exists()
 
 
-async def test_a_login_that_is_a_link_is_hidden_too(codex, sandbox, home):
-    (home / ".codex").mkdir()
+async def test_the_denied_file_may_be_a_link(codex, sandbox, home):
+    (home / ".codex/rules").mkdir(parents=True)
+    (home / ".codex/rules/default.rules").touch()
     (home / "dotfile").write_text("the-token")
     (home / ".codex/auth.json").symlink_to(home / "dotfile")
     done = await run_sandboxed(codex, sandbox, f"cat {home}/.codex/auth.json; echo ran", timeout=60)
