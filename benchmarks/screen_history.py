@@ -6,6 +6,7 @@ Merge commits are left out, and every other commit is compared with its parent. 
 """
 
 import argparse
+import os
 import statistics
 import time
 from collections import Counter
@@ -24,6 +25,7 @@ async def measure(folder: Path, count: int, verbose: bool) -> None:
     screen = Screen(repo, Config())
     history = await repo.git("rev-list", "--parents", "--min-parents=1", "--no-merges", f"--max-count={count}", "HEAD")
     seconds, held, rules = [], Counter[str](), Counter[str]()
+    cpu_before = sum(os.times()[:4])
     for head, base in map(str.split, history.splitlines()):
         started = time.perf_counter()
         inspection = await screen.inspect(base, head)
@@ -40,6 +42,7 @@ async def measure(folder: Path, count: int, verbose: bool) -> None:
     print("commits by rule:", ", ".join(f"{rule} {n}" for rule, n in rules.most_common()) or "none")
     mean, median = statistics.mean(seconds), statistics.median(seconds)
     print(f"seconds a commit: mean {mean:.3f}, median {median:.3f}, slowest {max(seconds):.3f}")
+    print(f"CPU seconds a commit, git included: {(sum(os.times()[:4]) - cpu_before) / len(seconds):.3f}")
 
 
 if __name__ == "__main__":
