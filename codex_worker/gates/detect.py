@@ -9,7 +9,7 @@ from codex_worker.config import FILE_NAME, Config, Gate
 from codex_worker.errors import SetupError
 from codex_worker.gates.checkout import Checkout
 from codex_worker.gates.ecosystems import ECOSYSTEMS
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, in_folder, text_of
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, in_folder, is_product, text_of
 from codex_worker.gates.runner import SETUP
 
 _MAKE_TARGETS: dict[Check, tuple[str, ...]] = {
@@ -17,9 +17,6 @@ _MAKE_TARGETS: dict[Check, tuple[str, ...]] = {
     "types": ("typecheck", "type-check", "types"),
     "test": ("test", "tests", "check"),
 }
-_NOT_THE_PRODUCT = re.compile(
-    r"(?i)\..*|(?:doc|example|sample|demo|fixture|template|bench|benchmark)s?|vendor|third.party"
-)
 
 
 def choose_gates(root: Path, config: Config) -> list[Gate]:
@@ -55,7 +52,7 @@ def _checks(ecosystem: Ecosystem) -> list[tuple[Check, str, str]]:
     return [
         (kind, f"{language}-{folder}", in_folder(folder, command))
         for folder in folders
-        if not _NOT_THE_PRODUCT.fullmatch(folder.name)
+        if is_product(folder)
         for kind, command in ecosystem.detect(folder).items()
     ]
 

@@ -17,12 +17,15 @@ from codex_worker.gates import variables
 from codex_worker.gates.checkout import Checkout
 from codex_worker.gates.ecosystems import ECOSYSTEMS
 from codex_worker.gates.installer import Installer
-from codex_worker.gates.manifests import Manifests
+from codex_worker.gates.manifests import Manifests, named
 from codex_worker.gates.record import Record
 from codex_worker.gates.runner import GateResult
-from codex_worker.gates.sandboxes import Sandboxes, kind
+from codex_worker.gates.sandboxes import Sandboxes, caches, kind
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
+
+# `npm ci` and `pip install -e .` may also build the project. That build is good for one commit only.
+_BUILT_FROM_SOURCE = named(["dist", "*.so"])
 
 
 class Environment:
@@ -48,13 +51,15 @@ class Environment:
         intact, needs = await both(lambda: self._reset(worktree, commit), lambda: self._needs(commit))
         supplies, manifests = needs
         key, record, failure = digest(supplies, manifests), Record.read(worktree), None
-        if not (intact and record.key in (key, key + self._id)):
+        if not (intact and record.key in (key, key + self._id, key + commit)):
             installer = Installer(
                 self._config, self._codex, self._checkout, self._sandboxes, worktree, list(manifests), on_output
             )
             result = await installer.run(commit, self._ecosystems)
             if not result.passed:
                 key, failure = "", result
+            elif any(map(_BUILT_FROM_SOURCE.search, installer.site.provided.installed)):
+                key += commit
             elif result.output:  # the next run tries that install again; the tasks of this one do not
                 key += self._id
             record = Record(key=key, provided=installer.site.provided, trouble=result.output)
@@ -93,7 +98,7 @@ class Environment:
             worktree.clear(name)
         for ecosystem in self._ecosystems:
             ecosystem.tidy(worktree, record.provided)
-        return record.sweep(worktree)
+        return caches(worktree).exists() and record.sweep(worktree)
 
     def _include(self, worktree: Worktree, record: Record) -> None:
         names = self._checkout.missing_from(worktree)

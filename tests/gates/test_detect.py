@@ -91,12 +91,11 @@ def test_with_nothing_to_detect_it_shows_the_lines_to_add(checkout, files):
     assert choose_gates(checkout.root, Config(gates=[])) == []
 
 
-def test_requirements_are_read_from_every_usual_place_but_never_sought_by_name_when_they_have_a_source(checkout):
+def test_requirements_are_read_from_every_usual_place(checkout):
     pyproject = """
-        project.dependencies = ["a>=1", "private", "b @ file:///b"]
+        project.dependencies = ["a>=1", "b @ file:///b"]
         project.optional-dependencies = { test = ["c"], docs = ["x"] }
         dependency-groups = { dev = ["d", { include-group = "x" }] }
-        tool.uv.sources.Private = { path = "../private" }
         tool.poetry.dependencies = { python = "^3.9", e = "^0.2.3", f.version = "~1.2", g = "*", x.git = "x" }
     """
     lines = "-r other.txt\r\nh==1 \\\r\n  --hash=sha256:00\r\ni  # why\r\n-e .\r\n"

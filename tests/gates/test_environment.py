@@ -119,6 +119,13 @@ async def test_setup_runs_again_only_when_its_files_change(gated):
     assert len({first, second, await token({"get.sh": gated.read("get.sh") + " # edited"})}) == 3
 
 
+async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gated):
+    gated.commit({"a.txt": "good"})
+    setup = "mkdir dist && cp a.txt dist"
+    await gated.passes("grep good dist/a.txt", setup=setup)
+    await gated.fails("grep good dist/a.txt", setup=setup, commit=gated.propose({"a.txt": "bad"}))
+
+
 async def test_a_failed_setup_is_the_result_and_is_tried_again(gated, home):
     gated.commit()
     setup = f"echo no-$((6*7)); test -e '{home}/mended'"

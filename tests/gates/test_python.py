@@ -152,3 +152,15 @@ async def test_a_new_dependency_that_cannot_be_installed_is_red_only_where_the_p
     assert "an install failed" in await gated.fails("python3 -c 'import helper'", commit=adds)
     make_venv(gated.root / ".venv", gated.root)
     assert (await gated.check("true", commit=adds)).failing == {"setup"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "--extra-index-url file:///private\nhelper\n"},
+        {"pyproject.toml": PYPROJECT + 'dependencies = ["helper"]\n[tool.uv.sources]\nHelper = { path = "../h" }\n'},
+    ],
+)
+async def test_a_private_package_is_never_sought_by_name_in_the_default_index(gated, wheels, files):
+    gated.commit(FILES | files)
+    await gated.passes("! python3 -c 'import helper'")

@@ -1,6 +1,7 @@
 """Real package managers and compilers, with no config file. They install a few small public packages."""
 
 import hashlib
+import json
 
 import pytest
 
@@ -74,3 +75,11 @@ def test_a_fresh_clone_works_too(project, sample, tmp_path):
     commit_aside(project, "breaking", {sample.source: project.read(sample.source).replace("41 + 1", "41 + 2")})
     project.cw("check", "main")
     project.cw("check", "main", "breaking", expect=1)
+
+
+def test_the_users_own_install_command_serves_as_setup_and_runs_once(project, sample):
+    project.write({"codex-worker.toml": f"setup = {json.dumps(sample.install)}\n"})
+    project.commit()
+    commit_aside(project, "breaking", {sample.source: project.read(sample.source).replace("41 + 1", "41 + 2")})
+    assert "setup" in project.cw("check", "main").stderr
+    assert "setup" not in project.cw("check", "main", "breaking", expect=1).stderr

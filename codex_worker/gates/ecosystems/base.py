@@ -1,5 +1,6 @@
 """The seam between the environment and each language's tools."""
 
+import re
 import shlex
 import subprocess
 import tomllib
@@ -20,6 +21,9 @@ Check = Literal["format", "lint", "build", "types", "test"]
 """The kinds of gate, in the order in which they run."""
 
 _ANSWER_SECONDS = 60
+_ASIDE = re.compile(
+    r"(?i)\..*|(?:doc|example|sample|demo|fixture|template|benchmark|test)s?|testdata|vendor|third.party"
+)
 
 
 class Provided(Value):
@@ -115,6 +119,11 @@ class Ecosystem:
 def folders_with(name: str, paths: Iterable[str]) -> list[Path]:
     """The folders that hold a file of this name, the shallowest first."""
     return sorted((path.parent for path in map(Path, paths) if path.name == name), key=lambda path: len(path.parts))
+
+
+def is_product(folder: Path) -> bool:
+    """Whether a project in this folder is part of the product, rather than of its docs, examples or test data."""
+    return not any(map(_ASIDE.fullmatch, folder.parts))
 
 
 def in_folder(folder: Path, command: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, text_of
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, is_product, text_of
 
 # Listing also fetches what a new requirement needs in turn, which a worker with no network could not add to go.mod.
 _DOWNLOAD = "go list -mod=mod -e -deps -test ./... >/dev/null 2>&1; go mod download"
@@ -30,20 +30,19 @@ class Go(Ecosystem):
         return self._settings if self.declared else None
 
     async def provide(self, site: Site) -> None:
-        modules = [folder for folder in site.folders("go.mod") if "testdata" not in folder.parts]
+        modules = site.folders("go.mod")
         if not (modules and (settings := await run_sync(lambda: self._settings))):
             return
         env, builds = site.provided.env, str(site.caches / "go-build")
         site.provided.shared.append(builds)
         # Go would replay a test's pass even when a program that the test builds and runs has changed.
         env |= {"GOCACHE": builds, "GOFLAGS": f"{settings['GOFLAGS']} -count=1".strip()}
-        site.provided.offline.update(GOPROXY="off", GOSUMDB="off")  # what is in the cache was verified on its way in
+        site.provided.offline.update(GOPROXY="off", GONOSUMDB="*")  # what is in the cache was verified on its way in
         if site.setup:  # Go's usage counters would be sealed with HOME, and then each gate would break the seal
             await site.execute("go telemetry off")
 
-        needy = [
-            folder for folder in modules if re.search(r"(?m)^require", text_of(site.worktree.path / folder / "go.mod"))
-        ]
+        texts = {folder: text_of(site.worktree.path / folder / "go.mod") for folder in filter(is_product, modules)}
+        needy = [folder for folder, text in texts.items() if re.search(r"(?m)^require", text)]
         env["GOMODCACHE"] = settings["GOMODCACHE"]
         if not site.setup and await site.execute_in_each(needy, "go mod download"):
             return

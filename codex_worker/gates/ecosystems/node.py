@@ -11,7 +11,17 @@ from typing import Any
 from anyio.to_thread import run_sync
 
 from codex_worker.gates.ecosystems import node_modules
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, folders_with, modified_at, parsed, table, text_of
+from codex_worker.gates.ecosystems.base import (
+    Check,
+    Ecosystem,
+    Site,
+    folders_with,
+    is_product,
+    modified_at,
+    parsed,
+    table,
+    text_of,
+)
 
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm", "npm-shrinkwrap.json": "npm"}
 _INSTALL = {
@@ -66,7 +76,7 @@ class Node(Ecosystem):
         await self._borrow(site, folders)
         served: set[Path] = set()
         for folder in folders if not site.setup else ():
-            topmost = len(folder.parts) <= 1 and (folder == Path() or Path() not in folders)
+            topmost = not folder.parts or (len(folder.parts) == 1 and is_product(folder) and Path() not in folders)
             if folder not in served and (topmost or _installed_at(self.root / folder)):
                 packages = _packages(site.worktree.path, folder, site.manifests)
                 served.update(packages)
@@ -102,7 +112,9 @@ class Node(Ecosystem):
         manager, modules = _manager(tree / folder), tree / folder / "node_modules"
         before = await run_sync(node_modules.versions, modules)
         patience = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "200"}
-        if not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
+        if (tree / folder / ".yarnrc.yml").exists():  # later Yarns run the project's own code, even to install
+            site.install_failed("yarn install", fatal=bool(installed_at) and not same)
+        elif not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
             site.install_failed(f"{manager} install", fatal=bool(installed_at) and not same)
             for place in packages:
                 if not self.checkout.tracks(self.root / place / "node_modules"):

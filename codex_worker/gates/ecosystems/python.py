@@ -18,6 +18,11 @@ from codex_worker.gates.ecosystems.python_projects import LOCKS, Project
 from codex_worker.gates.ecosystems.python_venvs import Interpreter
 
 _VENV_NAMES = (".venv", "venv", "env", ".env")
+_INSTALLS = {
+    "uv.lock": "uv sync",
+    "poetry.lock": "poetry install",
+    "requirements.txt": "pip install -r requirements.txt",
+}
 _KEEP_VENVS_ELSEWHERE = {"poetry.lock": ("poetry", "env", "info", "--executable"), "Pipfile": ("pipenv", "--py")}
 
 
@@ -135,6 +140,18 @@ class Python(Ecosystem):
         missing, pins, new = await run_sync(self._shortfall, site, folder, base)
         if not missing:
             return
+        fatal = new and base.is_venv and self._is_in_use(folder, base)
+        example = next(
+            (command for lock, command in _INSTALLS.items() if (self.root / folder / lock).exists()), "pip install -e ."
+        )
+        if Project(site.worktree.path / folder).has_own_index or not await self._install(
+            site, folder, base, venv, missing, pins
+        ):
+            site.install_failed(example, fatal=fatal)
+
+    async def _install(
+        self, site: Site, folder: Path, base: Interpreter, venv: Path, missing: list[str], pins: list[str]
+    ) -> bool:
         constraints = site.worktree.folder / "constraints.txt"
         constraints.write_text("".join(f"{pin}\n" for pin in pins))
         python = str(venv / "bin" / "python")
@@ -142,11 +159,12 @@ class Python(Ecosystem):
             pip = [python, "-I", "-m", "pip"] if "pip" in base.installed else ["pip3", "--python", python]
             installer = [*pip, "install", "--retries=1", "--disable-pip-version-check", "--no-compile"]
         else:
-            installer = ["env", "UV_HTTP_RETRIES=1", "uv", "pip", "install", "--python", python]
+            installer = ["uv", "pip", "install", "--python", python]
         command = shlex.join([*installer, "--only-binary=:all:", "-c", str(constraints), *missing])
-        if not await site.execute(command, folder, network=True):
-            example = "uv sync" if (self.root / folder / "uv.lock").exists() else "pip install -e ."
-            site.install_failed(example, fatal=new and base.is_venv and self._is_in_use(folder, base))
+        mirrors = os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")
+        return await site.execute(
+            command, folder, network=True, env={"UV_HTTP_RETRIES": "1", "XDG_CONFIG_HOME": mirrors}
+        )
 
     def _is_in_use(self, folder: Path, base: Interpreter) -> bool:
         """Whether this is the project's own environment, rather than one that happens to be on PATH."""
@@ -157,7 +175,8 @@ class Python(Ecosystem):
         tree, projects = site.worktree.path, self._projects(site)
         ours = Project(tree / folder).workspace(projects)
         theirs = [Project(self.root / project.folder.relative_to(tree)) for project in ours]
-        local = {project.name for project in projects}
+        # Under these names, an index may well have a stranger's package.
+        local = {name for project in projects for name in (project.name, *project.sourced)}
         wanted = [each for each in _wanted(ours, base) if canonicalize_name(each.name) not in local]
         missing = {str(each) for each in wanted if not _satisfied(each, base)}
         new = missing.difference(map(str, _wanted(theirs, base)))

@@ -54,9 +54,20 @@ class Project:
 
     @cached_property
     def requirements(self) -> list[Requirement]:
-        """What it and its gates need from an index. One with a source of its own is never sought there by name."""
-        elsewhere = set(map(canonicalize_name, table(self.pyproject, "tool", "uv", "sources")))
-        return [wanted for wanted in _valid(self._declared()) if canonicalize_name(wanted.name) not in elsewhere]
+        """What it and its gates need, less what it takes from an address."""
+        return list(_valid(self._declared()))
+
+    @property
+    def sourced(self) -> set[str]:
+        """The requirements that have a source of their own."""
+        return set(map(canonicalize_name, table(self.pyproject, "tool", "uv", "sources")))
+
+    @property
+    def has_own_index(self) -> bool:
+        tools = table(self.pyproject, "tool")
+        keys = [key for tool in ("uv", "poetry", "pdm") for key in table(tools, tool)]
+        in_files = any(re.match(r"\s*(?:-i|-f|--\S*index|--find-links)", line) for line in self._requirement_lines())
+        return in_files or any(key == "source" or "index" in key or key == "find-links" for key in keys)
 
     @cached_property
     def locked(self) -> dict[str, str]:
@@ -88,9 +99,12 @@ class Project:
             yield from strings(table(project, "optional-dependencies").get(group))
             yield from strings(table(self.pyproject, "dependency-groups").get(group))
             yield from _from_poetry(table(poetry, "group", group, "dependencies"))
+        yield from (re.split(r"\s(?:#|--|\\$)", line)[0] for line in self._requirement_lines())
+
+    def _requirement_lines(self) -> Iterator[str]:
         for path in sorted([*self.folder.glob("*requirements*.txt"), *self.folder.glob("requirements/*.txt")]):
             if _REQUIREMENTS_FILE.fullmatch(str(path.relative_to(self.folder))):
-                yield from (re.split(r"\s(?:#|--|\\$)", line)[0] for line in text_of(path).split("\n"))
+                yield from text_of(path).split("\n")
 
 
 def _valid(lines: Iterable[str]) -> Iterator[Requirement]:

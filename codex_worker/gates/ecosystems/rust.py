@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, Provided, Site, modified_at, text_of
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, Provided, Site, is_product, modified_at, text_of
 from codex_worker.repo.worktree import Worktree, remove
 
 # Cargo checks these against the sources. The rest, such as the binary of a target that is gone, it never looks at.
@@ -40,8 +40,8 @@ class Rust(Ecosystem):
         env["CARGO_TARGET_DIR"] = str(tree / roots[0] / "target") if len(roots) == 1 else "target"
         site.provided.offline["CARGO_NET_OFFLINE"] = "true"
         site.setup_env["CARGO_NET_RETRY"] = "1"
-        if not any(_A_DEPENDENCY.search(text_of(tree / crate / "Cargo.toml")) for crate in crates):
-            roots = []
+        needy = any(_A_DEPENDENCY.search(text_of(tree / crate / "Cargo.toml")) for crate in crates)
+        roots = list(filter(is_product, roots)) if needy else []
         if not site.setup and await site.execute_in_each(roots, "cargo fetch"):
             return
         home, users_own = site.caches / "cargo", Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
