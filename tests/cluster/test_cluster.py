@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from codex_worker.config import Config, Gate
 from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.gates import GateJob
 from codex_worker.gates.cluster import open_cluster
+from codex_worker.gates.remote import GRACE_SECONDS
 from codex_worker.repo.repository import Repository
 from tests.cluster.network import ADDRESS, CLIENT_ADDRESS, HEAD
 from tests.project import makes
@@ -187,6 +189,20 @@ async def test_what_cannot_work_is_refused_at_the_start(cluster, checkout, monke
     assert "model.bin" in await refusal(checkout.root)
 
 
+async def test_there_is_no_verdict_once_ray_has_ended_our_connection(cluster, checkout):
+    hold, commit = Hold(cluster), checkout.commit()
+
+    async def end_the_driver():
+        await run_sync(hold.node)
+        [driver] = [child for child in psutil.Process().children() if "import drive" in " ".join(child.cmdline())]
+        driver.kill()
+
+    async with runner_for(checkout.root, hold.command) as runner, background(end_the_driver):
+        for _ in ("in flight", "later"):
+            with pytest.raises(CodexWorkerError, match="No connection"):
+                await printed(runner, commit)
+
+
 def test_a_plan_lands_though_a_node_is_killed_in_the_middle_of_a_gate(cluster, project):
     hold = Hold(cluster)
     files = {"gate.sh": f"if [ -e a.txt ]; then {hold.command}; fi"}
@@ -203,11 +219,11 @@ def test_a_plan_lands_though_a_node_is_killed_in_the_middle_of_a_gate(cluster, p
 
 
 def shut_down(node):
-    """The gate's processes end first, and the node just after it has seen that."""
+    """The gate's processes end first, and the node a moment later."""
     for process in node.running(NAP):
         with suppress(psutil.Error):
             process.terminate()
-    until(lambda: not node.running(NAP))
+    time.sleep(GRACE_SECONDS / 3)  # the gap is what is tested
     node.kill()
 
 
