@@ -2,12 +2,15 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from codex_worker.errors import CodexWorkerError
+
+if TYPE_CHECKING:
+    from codex_worker.pipeline.orchestrator import Options
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
@@ -86,7 +89,7 @@ def run(
     """
     from codex_worker.cli.run import preview, start
 
-    options = {
+    options: Options = {
         "tasks": ids or (),
         "task": task,
         "parallel": parallel,

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
 
 import anyio
 
@@ -15,7 +14,7 @@ from codex_worker.cli.signals import until_signalled
 from codex_worker.cli.summary import print_summary
 from codex_worker.events import Event, RunStarted
 from codex_worker.pipeline.conduct import RunResult
-from codex_worker.pipeline.orchestrator import Orchestrator
+from codex_worker.pipeline.orchestrator import Options, Orchestrator
 from codex_worker.pipeline.preflight import Project
 from codex_worker.repo.repository import Repository
 from codex_worker.text import one_line
@@ -23,7 +22,7 @@ from codex_worker.text import one_line
 Action = Callable[[Orchestrator], Awaitable[RunResult | None]]
 
 
-def start(folder: Path, action: Action, options: dict[str, Any], detach: bool, as_json: bool, confirmation: str) -> int:
+def start(folder: Path, action: Action, options: Options, detach: bool, as_json: bool, confirmation: str) -> int:
     """Carry out `action` and return the exit status. `confirmation` is said when the run goes on elsewhere."""
     if detach:
         _start_detached(folder, action, options)
@@ -39,7 +38,7 @@ def start(folder: Path, action: Action, options: dict[str, Any], detach: bool, a
     return 0
 
 
-def preview(folder: Path, options: dict[str, Any], as_json: bool) -> None:
+def preview(folder: Path, options: Options, as_json: bool) -> None:
     chosen = Orchestrator(folder, **options).options
     project = anyio.run(Project.inspect, folder, chosen)
     tasks = [assignment.task for assignment in project.assign(project.read_plan(chosen), chosen)]
@@ -54,7 +53,7 @@ def preview(folder: Path, options: dict[str, Any], as_json: bool) -> None:
         print(one_line(f"Gate {name}: {command}"))
 
 
-def _start_detached(folder: Path, action: Action, options: dict[str, Any]) -> None:
+def _start_detached(folder: Path, action: Action, options: Options) -> None:
     def in_background(under_way: Callable[[], None]) -> None:
         def listener(event: Event) -> None:
             if isinstance(event, RunStarted):
