@@ -163,6 +163,12 @@ def test_show_gives_the_cause_of_a_failure(desk):
     assert "Cause:\n> test failed\n> E  assert 1 == 2\n" in shown and "codex-worker retry T1 --feedback" in shown
 
 
+def test_a_long_line_is_folded_whole_and_stays_quoted(desk):
+    desk.run({"T1": {"state": "review", "answer": "z" * 5000}})
+    lines = [line for line in file_of(desk.show()).splitlines() if "zz" in line]
+    assert all(line.startswith("> ") and len(line) < 1000 for line in lines) and "".join(lines).count("z") == 5000
+
+
 def test_show_works_while_the_plan_is_gone(desk):
     desk.run({"T1": {"state": "review"}})
     (desk.root / "Plans.md").unlink()

@@ -93,6 +93,7 @@ def test_the_fix_goes_to_the_same_thread_and_is_gated_again(project):
     assert codex_worker.run(project.root, reviewer=reviewer).ok
     assert diffs == ["+sloppy", "+tidy"] and project.git("show", "main:a") == "tidy"
     assert "a: Tidy up." in project.turns("T1")[1].prompt
+    assert "> review: a: Tidy up. [minor]" in project.cw("show", "T1").stdout
     assert len({turn.thread for turn in project.turns("T1")}) == 1
 
 
