@@ -21,6 +21,9 @@ MAX_ARGUMENT_BYTES = 120_000
 """Linux takes 128 KiB in one argument."""
 
 _STEERS_CODEX = re.compile(r"(CODEX|OPENAI|LD|DYLD|NODE|XDG|GIT|SSL|RUST)_.*|.*_PROXY|TMPDIR|(BASH_)?ENV", re.I)
+# No event tells of a server that failed, but the log does.
+_LOG_SERVERS = {"RUST_LOG": "error,codex_mcp=warn"}
+_SERVER_FAILED = re.compile(r'MCP server startup failed server_name="(.*?)" error=(.*)')
 _TOO_PRIVATE = "its URL may hold a secret, which `codex exec` would show in its arguments. Use the app-server backend."
 
 
@@ -45,7 +48,7 @@ class _Session:
                 return Fault("failed", f"The required MCP server {server.name} cannot start: {_TOO_PRIVATE}")
             progress.warn(failure_notice(server.name, _TOO_PRIVATE))
         worker = self._worker
-        settings, env = thread_settings(worker, self._users), process_environment(self._codex, worker)
+        settings, env = thread_settings(worker, self._users), process_environment(self._codex, worker) | _LOG_SERVERS
         env |= _take_from_arguments(settings["shell_environment_policy"]["set"], env)
         if worker.replace_system_prompt:
             settings["model_instructions_file"] = self._file("instructions.md", worker.instructions)
@@ -59,6 +62,7 @@ class _Session:
             argv += ["--output-schema", self._file("schema.json", json.dumps(output_schema))]
         argv += ["resume", self._thread, "-"] if self._thread else ["-"]
         async with start(argv, cwd=worker.sandbox.folder, env=env) as child:
+            child.on_complaint = lambda line: _report_failed_server(line, progress)
             await child.write(prompt)
             await child.end_input()
             async for event in json_lines(child.stdout):
@@ -95,6 +99,11 @@ class _Session:
     def _file(self, name: str, text: str) -> str:
         (self._scratch / name).write_text(text, encoding="utf-8")
         return str(self._scratch / name)
+
+
+def _report_failed_server(line: str, progress: Progress) -> None:
+    if found := _SERVER_FAILED.search(line):
+        progress.warn(failure_notice(found[1], found[2]))
 
 
 def _take_from_arguments(variables: dict[str, str], own: dict[str, str]) -> dict[str, str]:

@@ -59,11 +59,15 @@ class Child:
         assert process.stdin and process.stdout and process.stderr
         self._process = process
         self._stdin, self.stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self.on_complaint: Callable[[str], None] = lambda line: None
+        """Gets each line of its log, or the end of a very long one."""
         self._complaints = b""
         self._silent = anyio.Event()
 
     async def keep_complaints(self) -> None:
         async for chunk in self._stderr:
+            for line in (self._complaints.rpartition(b"\n")[2] + chunk).split(b"\n")[:-1]:
+                self.on_complaint(line.decode(errors="replace"))
             self._complaints = (self._complaints + chunk)[-4096:]
         self._silent.set()
 

@@ -35,11 +35,16 @@ class BackendContract(IsolationContract):
     """Whether `Session.steer` reaches the worker."""
 
     async def test_a_turn_does_its_work_and_tells_of_it(self, bench: Bench) -> None:
+        def let_the_command_go_on(signal: Signal) -> None:  # Codex may not report what is printed in its first moment
+            bench.signals.append(signal)
+            if isinstance(signal, Activity) and signal.kind == "command":
+                (bench.sandbox.folder / "go").touch()
+
         patch = json.dumps("*** Begin Patch\n*** Add File: new.txt\n+new\n*** End Patch")
-        turn = Turn(
-            "echo made > a.txt; echo printed-$((6*7)); exit 3", js=f"await tools.apply_patch({patch})", say="済\u2028み"
-        )
-        result = await bench.play(turn)
+        command = "until test -e go; do sleep 0.02; done; echo made > a.txt; echo printed-$((6*7)); exit 3"
+        turn = Turn(command, js=f"await tools.apply_patch({patch})", say="済\u2028み")
+        async with bench.session() as session:
+            result = await bench.take(session, turn, on_signal=let_the_command_go_on)
 
         assert result.fault is None
         assert (bench.sandbox.folder / "a.txt").read_text() == "made\n"

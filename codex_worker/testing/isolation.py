@@ -4,7 +4,6 @@ import json
 import re
 import threading
 from dataclasses import replace
-from typing import ClassVar
 
 import pytest
 
@@ -16,8 +15,6 @@ from codex_worker.testing.script import Turn
 
 
 class IsolationContract(OnBench):
-    reports_broken_servers: ClassVar[bool] = True
-
     async def test_writes_stay_inside_whatever_the_users_config_allows(self, bench: Bench) -> None:
         rules = bench.codex_config.with_name("rules")
         rules.mkdir()
@@ -134,7 +131,7 @@ class IsolationContract(OnBench):
         broken = "[mcp.notes]\ncommand = 'no-such-program'\n"
         assert (await bench.play(Turn("touch a"), role=bench.role(broken))).fault is None
         assert (bench.sandbox.folder / "a").exists()
-        assert ("notes" in bench.activity("warning")) == self.reports_broken_servers
+        assert "notes" in bench.activity("warning")
 
         fault = (await bench.play(Turn(), role=bench.role(broken + "required = true"))).fault
         assert fault and fault.kind == "failed" and "notes" in fault.message

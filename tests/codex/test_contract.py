@@ -9,8 +9,6 @@ class TestAppServer(BackendContract):
 
 
 class TestExec(BackendContract):
-    reports_broken_servers = False
-
     @pytest.fixture
     async def backend(self, codex):
         return await open_backend("exec", codex)
