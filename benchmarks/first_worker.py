@@ -14,6 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from benchmarks.scratch import Scratch, scratch
+from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import remove
 from codex_worker.testing import Turn
 from tests.gates.samples import SAMPLES, create, user_variables
@@ -36,7 +37,7 @@ def first_request(project: Scratch, folder: Path) -> float:
 def measure(name: str, project: Scratch, folder: Path) -> None:
     cold, warm = [], []
     for _ in range(ROUNDS):
-        remove(Path.home() / ".cache/codex-worker")
+        remove(Repository.locate(folder).cache_dir)
         cold.append(first_request(project, folder))
         warm.append(first_request(project, folder))
     print(f"{name:16} cold {statistics.median(cold):.2f} s   warm {statistics.median(warm):.2f} s", flush=True)

@@ -7,6 +7,7 @@ import pytest
 
 from codex_worker.config import Config
 from codex_worker.gates import choose_gates
+from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import remove
 from codex_worker.testing import Turn
 from tests.gates.samples import SAMPLES, create, user_variables
@@ -26,7 +27,10 @@ def sample(request, project, tmp_path, monkeypatch):
 def users_things(project, home):
     """The bytes of every file that git ignores in the checkout, and of all in HOME but Codex's and ours."""
     ignored = project.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard").split("\0")
-    others = (path for path in home.rglob("*") if not {".codex", "codex-worker", "telemetry"} & set(path.parts))
+    ours = Repository.locate(project.root).cache_dir
+    others = (
+        path for path in home.rglob("*") if ours not in path.parents and not {".codex", "telemetry"} & set(path.parts)
+    )
     paths = [*(project.root / name for name in ignored), *others]
     return {path: hashlib.sha256(path.read_bytes()).digest() for path in paths if path.is_file()}
 
@@ -65,7 +69,7 @@ def test_a_task_can_add_a_dependency_and_later_commits_have_it(project, sample, 
     before = users_things(project, home)
     run_task(project, Turn(sample.adds_dependency.replace("REGISTRY", str(tmp_path / "registry"))))
     assert users_things(project, home) == before
-    remove(home / ".cache/codex-worker")
+    remove(Repository.locate(project.root).cache_dir)
     project.cw("check", "main")
 
 
