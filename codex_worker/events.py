@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from codex_worker.values import Finding, Reason, State, Usage, Value
+from codex_worker.values import Finding, Reason, State, Usage, Value, Wording
 
 GatePurpose = Literal["base", "candidate", "alone", "replay"]
 ActivityKind = Literal["command", "output", "file", "tool", "message", "thinking", "warning"]
 
 
-class _Event(Value):
+class _Event(Wording):
     time: float = Field(default_factory=time.time)
 
 

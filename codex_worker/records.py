@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from codex_worker.config import BackendName, ReviewMode, Table
-from codex_worker.values import Finding, Reason, State, Usage, Value
+from codex_worker.values import Finding, Reason, State, Usage, Value, Wording
 
 
-class RunOptions(Table):
+class RunOptions(Table, Wording):
     """What a run was asked for. None leaves the choice to `codex-worker.toml`."""
 
     tasks: tuple[str, ...] = ()
@@ -64,6 +64,10 @@ class Work(Value):
     approved: bool = False
     findings: tuple[Finding, ...] = ()
 
+    def afresh(self, **changes: object) -> "Work":
+        """The files with no verdict on them, so that a turn is due."""
+        return Work.model_validate({"base": self.base, "commit": self.commit, "nested": self.nested, **changes})
+
 
 class Edits(Value):
     """A person's edits in the worktree that `open` gave them. Each field is a commit."""
@@ -105,13 +109,19 @@ class TaskRecord(Value):
     unsaved: bool = False
     """That worktree holds work that is in no commit yet."""
     answer: str = ""
-    """The worker's final message."""
+    """The worker's latest final message."""
+    earlier_answers: str = ""
     edits: Edits | None = None
     """The last that `retry` took."""
     landed: str | None = None
 
+    @property
+    def account(self) -> str:
+        """All that the worker has reported. A retry's answer alone may be just "Fixed a typo"."""
+        return f"{self.earlier_answers}\n\n{self.answer}".strip()
 
-class Decision(Value):
+
+class Decision(Wording):
     """An order from the PM, stored until a run carries it out. A `cancel` without a key stops the run."""
 
     kind: Literal["approve", "retry", "cancel", "steer"]

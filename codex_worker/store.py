@@ -4,7 +4,7 @@ import fcntl
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self
 
@@ -39,9 +39,9 @@ class Store:
         self.folder = folder
         path = folder / "state.db"
         if create:
-            folder.mkdir(exist_ok=True)
+            _create(path)
         try:
-            self._db = sqlite3.connect(path if create or path.exists() else ":memory:", 30, isolation_level=None)
+            self._db = sqlite3.connect(path if path.exists() else ":memory:", 30, isolation_level=None)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
         except sqlite3.OperationalError:
             raise
@@ -50,7 +50,6 @@ class Store:
         if version > FORMAT_VERSION:
             raise SetupError(f"{path} was written by a newer codex-worker. Upgrade this one.")
         if version == 0:
-            self._db.execute("PRAGMA journal_mode = WAL")
             self._db.executescript(_SCHEMA)
         self._db.execute("PRAGMA synchronous = NORMAL")
 
@@ -208,6 +207,18 @@ class Store:
 
     def forget_green(self) -> None:
         self._db.execute("DELETE FROM green")
+
+
+def _create(path: Path) -> None:
+    """Make the file out of sight, because SQLite fails whoever opens it during the change to WAL."""
+    path.parent.mkdir(exist_ok=True)
+    with (path.parent / "create.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            draft = path.with_suffix(".new")
+            with closing(sqlite3.connect(draft)) as database:
+                database.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA} PRAGMA journal_mode = WAL;")
+            draft.rename(path)
 
 
 def _try_lock(file: IO[str], kind: int) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 import jinja2
 
 from codex_worker.errors import SetupError
+from codex_worker.text import valid_unicode
 
 OVERRIDES = ".codex-worker/templates"
 
@@ -13,7 +14,7 @@ OVERRIDES = ".codex-worker/templates"
 def render(name: str, root: Path | None, /, **values: object) -> str:
     """Render template `name`, preferring the version in the checkout at `root`. HTML templates escape their values."""
     try:
-        return _environment(root).get_template(name).render(values)
+        return valid_unicode(_environment(root).get_template(name).render(values))
     except jinja2.TemplateError as error:
         raise SetupError(f"The template {name} is broken: {error}. Mend or delete it in {OVERRIDES}.") from error
 

@@ -33,6 +33,11 @@ def read_text(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", read_bytes(path).decode("utf-8-sig"))
 
 
+def valid_unicode(text: str) -> str:
+    """`text` with a `?` for each byte of a file name that is not UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
 def printable(text: str) -> str:
     """`text` with nothing left that a terminal would act on. Tabs and newlines stay."""
     return _CONTROL.sub("\ufffd", _ESCAPE_SEQUENCE.sub("", re.sub(r"\r\n?", "\n", text)))

@@ -2,7 +2,9 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
+
+from codex_worker.text import valid_unicode
 
 State = Literal["pending", "working", "checking", "review", "done", "failed", "blocked", "cancelled"]
 Reason = Literal[
@@ -26,6 +28,15 @@ class Value(BaseModel):
     """Immutable plain data. Validators are built on first use, which keeps short commands quick."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Wording(Value):
+    """A value whose text may quote a file name, which need not be UTF-8 and so could not be stored as JSON."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _storable(cls, value: object) -> object:
+        return valid_unicode(value) if isinstance(value, str) else value
 
 
 class Usage(Value):
@@ -53,7 +64,7 @@ class Usage(Value):
         )
 
 
-class Finding(Value):
+class Finding(Wording):
     """Something in a change that the PM should look at before it lands."""
 
     layer: Literal["protected", "structural", "secret", "replay", "review"]

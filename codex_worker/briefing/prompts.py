@@ -27,6 +27,7 @@ class Prompts:
         read_only: bool,
         has_work: bool,
         moved_to: Path | None,
+        caught_up: bool,
     ) -> str:
         """The prompt of a turn. A thread that is `briefed` hears only what is new."""
         share = MAX_ANSWERS_CHARACTERS // max(1, len(answers))
@@ -40,6 +41,7 @@ class Prompts:
             read_only=read_only,
             has_work=has_work,
             moved_to=moved_to,
+            caught_up=caught_up,
         ).strip()
 
     def feedback(self, cause: str, **values: object) -> str:

@@ -1,5 +1,6 @@
 """Ctrl-C, SIGTERM and a closed terminal all end a command the same way: by cancelling it, so that it saves its work."""
 
+import os
 import signal
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -18,13 +19,17 @@ def until_signalled(job: Callable[[], Awaitable[T]]) -> T:
 
     async def main() -> T:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals:
+            scope = anyio.CancelScope()
 
             async def cancel_on_signal() -> None:
                 await anext(signals)
-                group.cancel_scope.cancel()
+                scope.cancel()
+                await anext(signals)
+                os._exit(Interrupted.exit_status)  # as safe as `kill -9`: the next run saves the work
 
-            async with background(cancel_on_signal) as group:
-                return await job()
+            async with background(cancel_on_signal):
+                with scope:
+                    return await job()
         raise Interrupted
 
     return anyio.run(main)

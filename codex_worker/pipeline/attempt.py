@@ -4,19 +4,21 @@ from pathlib import Path
 
 import anyio
 
-from codex_worker.briefing.proof import Proof, agents_hash, verify_proof
+from codex_worker.briefing.proof import Proof, agents_hash, gave_up, verify_proof
 from codex_worker.codex import Activity, Signal, Spent, ThreadKnown, TurnResult, take_turn
 from codex_worker.events import Notice, TokensUsed, TurnEnded, TurnStarted, WorkerActed
 from codex_worker.pipeline.crew import Fitting, Seat
 from codex_worker.pipeline.judge import Ending, Halt, Setback, final_answer, judge
 from codex_worker.pipeline.preflight import Assignment
-from codex_worker.pipeline.saving import Unsaveable, save_work
+from codex_worker.pipeline.saving import Unsaveable, move_work, pinned_agents_file, save_work
 from codex_worker.pipeline.workshop import Workshop
 from codex_worker.records import TaskRecord, Thread, Work
+from codex_worker.repo.merging import merge
 from codex_worker.text import one_line
 from codex_worker.values import Usage
 
 MAX_TRANSCRIPT_CHARACTERS = 2_000_000  # a turn; past it, each activity keeps one line
+MAX_EARLIER_ANSWERS_CHARACTERS = 20_000
 MAX_INFERRED_ANSWERS = 10
 
 
@@ -35,21 +37,19 @@ class Attempt:
         """Take the turn. None means that the task's work is accepted."""
         shop, key = self._shop, self._task.key
         async with shop.crew.slot(self._task.id) as release_slot:
+            footing = await shop.merger.footing()
             if shop.halted:
                 return Halt(shop.halted)
             if not self._is_supported():
                 return Ending("pending", None, "waits for a task that it builds on")
-            work, thread = self._starting_point(), self._record.thread
-            agents_file = self._ledger.store.agents_file(thread.agents_hash) if thread else shop.project.agents_file
-            fitting = Fitting(
-                self._assignment.role, self._assignment.instructions, agents_file, thread.id if thread else None
-            )
-            old_folder = Path(self._record.folder) if self._record.folder else None
+            before = self._record
+            work = await self._starting_point(footing)
             self._ledger.move(
-                key, "working", work=work, owes_review=shop.reviews.sees_every_change or self._record.owes_review
+                key, "working", work=work, owes_review=shop.reviews.sees_every_change or before.owes_review
             )
-            async with shop.crew.seat(fitting, work.commit, old_folder) as seat:
-                prompt = self._prompt(work, seat.worktree.path if old_folder != seat.worktree.folder else None)
+            old_folder = Path(before.folder) if before.folder else None
+            async with shop.crew.seat(await self._fitting(), work.commit, old_folder) as seat:
+                prompt = self._prompt(before, work, seat)
                 self._ledger.update(key, turns=self._record.turns + 1, folder=str(seat.worktree.folder), unsaved=True)
                 try:
                     result = await self._turn(seat, prompt)
@@ -66,24 +66,35 @@ class Attempt:
         stacked = {candidate.change.key for candidate in self._shop.merger.queue.stack}
         return self._ledger.unlanded(self._assignment.depends) <= stacked
 
-    def _starting_point(self) -> Work:
-        """The work so far or, while there is none, the newest commit to build on."""
-        work, footing = self._record.work, self._shop.merger.queue.footing
-        begun = work and work.commit != work.base and not self._assignment.role.read_only
-        return work if work and begun else Work(base=footing, commit=footing)
+    async def _starting_point(self, footing: str) -> Work:
+        """The newest commit to build on, with the work so far merged in. Work that would conflict stays where it is."""
+        repo, work = self._shop.project.repo, self._record.work
+        if not work or work.commit == work.base or self._assignment.role.read_only:
+            return Work(base=footing, commit=footing)
+        if work.base == footing or (merged := await merge(repo, work.base, work.commit, footing)).conflicts:
+            return work
+        return await move_work(repo, self._record, footing, merged.tree)
 
-    def _prompt(self, work: Work, new_folder: Path | None) -> str:
-        thread, store = self._record.thread, self._ledger.store
+    async def _fitting(self) -> Fitting:
+        project, assignment, thread = self._shop.project, self._assignment, self._record.thread
+        if not thread:
+            return Fitting(assignment.role, assignment.instructions, project.agents_file)
+        agents_file = await pinned_agents_file(project.repo, self._ledger.store, self._record)
+        return Fitting(assignment.role, assignment.instructions, agents_file, thread.id)
+
+    def _prompt(self, before: TaskRecord, work: Work, seat: Seat) -> str:
+        thread, store = before.thread, self._ledger.store
         depends = self._assignment.depends[-MAX_INFERRED_ANSWERS if self._task.inferred else 0 :]
         records = (store.task(dependency.key) for dependency in depends)
         return self._shop.prompts.turn(
             self._task,
             briefed=bool(thread and thread.briefed),
-            answers={record.id: record.answer for record in records if record and record.answer},
-            feedback=self._record.feedback,
+            answers={record.id: record.account for record in records if record and record.account},
+            feedback=before.feedback,
             read_only=self._assignment.role.read_only,
             has_work=work.commit != work.base,
-            moved_to=new_folder if thread else None,
+            moved_to=seat.worktree.path if thread and before.folder != str(seat.worktree.folder) else None,
+            caught_up=bool(thread and before.work and before.work.base != work.base),
         )
 
     async def _turn(self, seat: Seat, prompt: str) -> TurnResult | None:
@@ -110,18 +121,18 @@ class Attempt:
                     prompt,
                     timeout=config.turn_timeout,
                     stall_timeout=config.stall_timeout,
-                    on_signal=lambda signal: self._hear(signal, seat),
+                    on_signal=self._hear,
                 )
             finally:
                 del self._shop.turns[task.key]
         return None
 
-    def _hear(self, signal: Signal, seat: Seat) -> None:
+    def _hear(self, signal: Signal) -> None:
         task, thread = self._task, self._record.thread
         match signal:
-            case ThreadKnown(name) if not thread or thread.id != name:
-                digest = agents_hash(seat.fitting.agents_file)
-                self._ledger.store.pin_agents_file(digest, seat.fitting.agents_file)
+            case ThreadKnown(name) if not thread:
+                agents_file = self._shop.project.agents_file
+                self._ledger.store.pin_agents_file(digest := agents_hash(agents_file), agents_file)
                 self._ledger.update(task.key, thread=Thread(id=name, agents_hash=digest))
             case Activity(kind, text):
                 self._transcribed += len(text)
@@ -147,7 +158,8 @@ class Attempt:
         return None
 
     def _judge(self, result: TurnResult) -> Setback | Ending | Halt | None:
-        work, thread = self._record.work, self._record.thread
+        record = self._record
+        work, thread, answer = record.work, record.thread, final_answer(result)
         assert work
         proof = Proof("missing")
         if thread:
@@ -158,13 +170,12 @@ class Attempt:
             }
             thread = thread.model_copy(update=heard)
         verdict = judge(result, proof, changed=work.commit != work.base, read_only=self._assignment.role.read_only)
-        self._ledger.update(
-            self._task.key,
-            thread=thread,
-            work=work.model_copy(update={"accepted": verdict is None}),
-            answer=final_answer(result) or self._record.answer,
-            **({} if result.fault else {"feedback": ""}),
-        )
+        changes = {"thread": thread, "work": work.model_copy(update={"accepted": verdict is None})}
+        news: dict[str, object] = {} if result.fault else {"feedback": ""}
+        if answer and answer != record.answer and not result.fault:
+            earlier = record.earlier_answers if gave_up(record.answer) else record.account
+            news |= {"answer": answer, "earlier_answers": earlier[:MAX_EARLIER_ANSWERS_CHARACTERS]}
+        self._ledger.update(record.key, **changes, **news)
         return verdict
 
     def _announce(self, verdict: Setback | Ending | Halt | None) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.errors import SetupError
-from codex_worker.pipeline.saving import keep
+from codex_worker.pipeline.saving import keep, pinned_agents_file
 from codex_worker.records import Edits, TaskRecord
 from codex_worker.repo.merging import merge
 from codex_worker.repo.repository import Repository
@@ -26,8 +26,8 @@ class OpenTask:
         if not await self.edits():
             commit = record.landed or record.work.commit
             await self.worktree.reset(commit)
-            if record.thread:
-                self.worktree.supply({AGENTS_FILE: store.agents_file(record.thread.agents_hash)})
+            if record.thread and (pinned := await pinned_agents_file(self._repo, store, record)):
+                self.worktree.supply({AGENTS_FILE: pinned})
             self._opened_at.write_text(commit)
         return self.worktree.path
 

@@ -28,7 +28,7 @@ class Fitting:
 
     role: ResolvedRole
     instructions: str
-    agents_file: bytes
+    agents_file: bytes | None
     thread: str | None = None
 
 
@@ -160,6 +160,7 @@ class Crew:
     async def _check_out(self, seat: Seat, commit: str) -> Sandbox:
         seat.commit = commit
         seat.setup_failure = await self._environment.prepare(seat.worktree, commit)
-        seat.worktree.supply({AGENTS_FILE: seat.fitting.agents_file})
+        if seat.fitting.agents_file is not None:
+            seat.worktree.supply({AGENTS_FILE: seat.fitting.agents_file})
         settings = seat.fitting.role.settings
         return self._environment.sandbox(seat.worktree, settings, settings.sandbox)

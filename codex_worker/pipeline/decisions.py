@@ -2,7 +2,7 @@
 
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.errors import SetupError
-from codex_worker.records import Decision, TaskRecord, Work
+from codex_worker.records import Decision, TaskRecord
 
 
 def decide(record: TaskRecord, decision: Decision, prompts: Prompts) -> TaskRecord:
@@ -49,7 +49,7 @@ def _retry(record: TaskRecord, decision: Decision, prompts: Prompts) -> dict[str
         "state": "pending",
         "attempts": 0,
         "setbacks": {},
-        "work": work and Work(base=work.base, commit=edits.work if edits else work.commit, nested=work.nested),
+        "work": work and work.afresh(commit=edits.work if edits else work.commit),
         "edits": edits or record.edits,
         "feedback": feedback if record.turns or decision.text else "",
     }

@@ -51,6 +51,14 @@ class Merger:
         await answered.wait()
         return self._outcomes.pop(change.key)
 
+    async def footing(self) -> str:
+        """The newest commit to start from, with whatever the user has committed."""
+        if await self._repo.resolve(f"refs/heads/{self._branch}") != self.queue.tip:
+            async with self.between_steps:
+                await self._follow_branch()
+            self._wake()
+        return self.queue.footing
+
     def forget(self, key: str) -> None:
         """A task's life has ended, in or outside the queue."""
         if self._submitted.pop(key, None):
@@ -62,10 +70,10 @@ class Merger:
         """Whether it holds `count` changes, and can do nothing for any of them."""
         return self._resting and not self.queue.running and len(self._submitted) == count > 0
 
-    async def drain(self) -> None:
+    async def drain(self, *, incomplete: bool) -> None:
         async with self.between_steps:
             if not await self._follow_branch():  # the user may have mended the base
-                self._answer(self.queue.drain())
+                self._answer(self.queue.drain(incomplete=incomplete))
         self._wake()
 
     async def serve(self) -> None:

@@ -75,8 +75,8 @@ class Orchestrator:
 
     async def run(self) -> RunResult:
         """Take the selected tasks as far as they go. Cancelling is safe: the next run goes on from there."""
-        with self._session():
-            return await self._conduct(self.options, None)
+        with _explained():
+            return await self._conduct(self.options)
 
     def events(self) -> MemoryObjectReceiveStream[Event]:
         """The events of the next run, as an async stream that ends when the run does."""
@@ -118,17 +118,22 @@ class Orchestrator:
             key = store.named(task_id).key if task_id else None
             await self._hand_over(repo, store, [Decision(kind="cancel", key=key)])
 
-    async def _conduct(self, options: RunOptions, earlier: RunRecord | None) -> RunResult:
-        async with relay(self._on_event, self._patience) as tell_listener:
+    async def _conduct(self, options: RunOptions, earlier: RunRecord | None = None) -> RunResult:
+        streams, self._streams = self._streams, []
 
-            def emit(event: Event) -> None:
-                tell_listener(event)
-                for stream in self._streams:
-                    if is_worth_queueing(event, stream.statistics().current_buffer_used):
-                        with suppress(anyio.BrokenResourceError):
-                            stream.send_nowait(event)
+        def emit(event: Event) -> None:
+            tell_listener(event)
+            for stream in streams:
+                if is_worth_queueing(event, stream.statistics().current_buffer_used):
+                    with suppress(anyio.BrokenResourceError):
+                        stream.send_nowait(event)
 
-            return await conduct(await Project.inspect(self._folder, options), self._reviewer, emit, earlier)
+        try:
+            async with relay(self._on_event, self._patience) as tell_listener:
+                return await conduct(await Project.inspect(self._folder, options), self._reviewer, emit, earlier)
+        finally:
+            for stream in streams:
+                stream.close()
 
     async def _hand_over(self, repo: Repository, store: Store, decisions: list[Decision]) -> RunResult | None:
         """Store the decisions, and see them carried out: by the live run, or by us as soon as there is none."""
@@ -162,7 +167,11 @@ class Orchestrator:
         if decision.kind in ("approve", "retry"):
             earlier = store.run(records[0].runs[-1])
             assert earlier
-            return await self._conduct(earlier.options.model_copy(update={"branch": earlier.branch}), earlier)
+            options = earlier.options.model_copy(update={"branch": earlier.branch})
+            project = await Project.inspect(self._folder, options)
+            for record in records:  # refuse now: a detached caller is gone once the run has begun
+                project.reassign(record, store)
+            return await self._conduct(options, earlier)
         with store.lock(), processes.owned_by(os.fspath(repo.state_dir)):
             await recover(repo, store)
             for record in records:
@@ -171,20 +180,19 @@ class Orchestrator:
 
     @asynccontextmanager
     async def _deciding(self) -> AsyncIterator[tuple[Repository, Store]]:
-        with self._session():
+        with _explained():
             repo = await Repository.open(self._folder)
             with Store(repo.state_dir) as store:
                 yield repo, store
 
-    @contextmanager
-    def _session(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.OperationalError) as error:
-            raise CodexWorkerError(f"{error}. Once that is mended, the same command goes on.") from error
-        finally:
-            while self._streams:
-                self._streams.pop().close()
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A full disk shows up as either of these."""
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise CodexWorkerError(f"{error}. Once that is mended, the same command goes on.") from error
 
 
 def run(

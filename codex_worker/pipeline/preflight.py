@@ -99,10 +99,8 @@ class Project:
         """A task of an earlier run, as that run would set it up."""
         run = store.run(record.runs[-1])
         assert run
-        if (run.branch, run.options.review) != (self.branch, self.options.review):
-            raise SetupError(
-                f"{record.id} was run with another branch or review. Decide on it once this run has ended."
-            )
+        if run.branch != self.branch:
+            raise SetupError(f"{record.id} is for the branch {run.branch}. Decide on it once this run has ended.")
         for assignment in self.assign(self.read_plan(run.options), run.options, only=[record.key]):
             if assignment.task.key == record.key:
                 return assignment

@@ -87,13 +87,13 @@ class MergeQueue:
         """What to do now, given how many gate slots the queue may use in all."""
         return self._land() or self._blame() or self._cancel_doomed() or self._merge() or self._gate(slots)
 
-    def drain(self) -> Dismiss:
-        """Give up on the stack, as no task is left to turn it green."""
+    def drain(self, *, incomplete: bool = False) -> Dismiss:
+        """Give up on the stack, as no task is left to turn it green. If it is `incomplete`, nobody is to blame."""
         keys = [candidate.change.key for candidate in self.line]
         report = self._reports[Job(self.line[-1].commit)]
-        if len(keys) == 1:
+        if len(keys) == 1 and not incomplete:
             return self._dismiss(keys, Culprit(self.line[0], tuple(r for r in report.results if not r.passed)))
-        why = f"the base fails {', '.join(sorted(report.failing))}, and so do all {len(keys)} changes together"
+        why = f"the base fails {', '.join(sorted(report.failing))}, and so does the sum of the changes that can land"
         return self._dismiss(keys, Stranded("blocked", "base_red", why))
 
     # What happened

@@ -32,9 +32,10 @@ async def reconcile(repo: Repository, branch: str, task: Task, record: TaskRecor
     fresh = TaskRecord.model_validate({"key": task.key, **named})
     if not record:
         return fresh
+    rewritten = record.brief != fresh.brief
     if record.state != "done":
-        return record.model_copy(update=named)
-    if record.brief != fresh.brief:
+        return (_to_be_briefed_again(record) if rewritten else record).model_copy(update=named)
+    if rewritten:
         return fresh
     if not record.landed:
         return record
@@ -45,6 +46,13 @@ async def reconcile(repo: Repository, branch: str, task: Task, record: TaskRecor
     if record.work and await repo.resolve(record.work.commit):
         return record.model_copy(update={**named, "state": "pending", "landed": None})
     return fresh
+
+
+def _to_be_briefed_again(record: TaskRecord) -> TaskRecord:
+    """Its worker has to hear the new text. Only the PM can accept what was done without it."""
+    thread = record.thread and record.thread.model_copy(update={"briefed": False})
+    work = record.work if record.state == "review" else record.work and record.work.afresh()
+    return record.model_copy(update={"thread": thread, "work": work})
 
 
 async def _finish_landing(repo: Repository, store: Store) -> None:

@@ -1,6 +1,6 @@
 """One run: the loop that owns all scheduling state. Tasks and the merge queue ring its bell, and it looks again."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import anyio
@@ -66,7 +66,8 @@ class Run:
             self._shop.crew.hand_out_slots()
             stuck = self._shop.merger.is_stuck_with(len(self._lives))
             if stuck and not self._may_go_on_later():
-                await self._shop.merger.drain()
+                kept_out = any(record.reason == "checkout_dirty" for record in self._ledger.records.values())
+                await self._shop.merger.drain(incomplete=kept_out)
             elif (stuck or not self._lives) and not self._store.decisions():
                 for name in self._lives:
                     self._ledger.move(self._key(name), "pending", None, "waits for others to turn the red base green")
@@ -134,35 +135,45 @@ class Run:
     async def carry_out_decisions(self) -> None:
         for number, decision in self._store.decisions().items():
             try:
-                await self._prepare_for(decision)
-                with self._store.transaction():
-                    self._store.answer(number, None)
-                    if decision.key and decision.kind in ("approve", "retry"):
-                        self._reopen(self._ledger[decision.key], decision)
+                decided = await self._carry_out(decision)
             except SetupError as refusal:
                 self._store.answer(number, str(refusal))
+                continue
+            with self._store.transaction():  # a retry that was carried out twice would be refused the second time
+                self._store.answer(number, None)
+                if decided:
+                    self._ledger.put(decided)
+                    self._scheduler.waiting.add(decided.id)
 
-    async def _prepare_for(self, decision: Decision) -> None:
-        """Do the part of a decision that is safe to do twice."""
+    async def _carry_out(self, decision: Decision) -> TaskRecord | None:
+        """Returns the new record of a task that is to go on."""
+        shop = self._shop
         if not decision.key:
-            self._shop.halt("The run was cancelled. The same command goes on with the tasks that had not begun.")
+            shop.halt("The run was cancelled. The same command goes on with the tasks that had not begun.")
             await self._cancel(list(self._lives), spare_untouched=True)
-            return
+            return None
         record = self._store.task(decision.key)
         assert record
-        decided = decide(record, decision, self._shop.prompts)
-        if decision.kind == "steer":
-            await self._steer(record, decision.text)
-        elif decision.kind == "cancel" and record.key not in self._ledger.records:
-            self._store.save(decided)
-        elif decision.kind == "cancel":
-            await self._cancel([record.id])
-        elif record.key not in self._ledger.records:
-            await self.admit([self._shop.project.reassign(record, self._store)])
+        decided = decide(record, decision, shop.prompts)
+        match decision.kind:
+            case "steer":
+                await self._steer(record, decision.text)
+            case "cancel" if record.key in self._ledger.records:
+                await self._cancel([record.id])
+            case "cancel":
+                self._store.save(decided)
+            case "approve" | "retry":
+                await self.admit([self._as_now_written(record)])
+                return decide(self._ledger[record.key], decision, shop.prompts)
+        return None
 
-    def _reopen(self, record: TaskRecord, decision: Decision) -> None:
-        self._ledger.put(decide(record, decision, self._shop.prompts))
-        self._scheduler.waiting.add(record.id)
+    def _as_now_written(self, record: TaskRecord) -> Assignment:
+        """The PM may have edited the task's text and tags. Its place in the order stays as this run began."""
+        now = self._shop.project.reassign(record, self._store)
+        if not (then := self._assignments.get(record.id)):
+            return now
+        task = replace(now.task, id=record.id, depends=then.task.depends, inferred=then.task.inferred)
+        return replace(now, task=task, depends=then.depends)
 
     async def _cancel(self, names: list[str], *, spare_untouched: bool = False) -> None:
         async with self._shop.merger.between_steps:  # a landing under way wins

@@ -3,10 +3,12 @@
 import shutil
 import time
 
+from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.errors import CodexWorkerError, GitError
 from codex_worker.records import TaskRecord, Work
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
+from codex_worker.store import Store
 
 REFS = "refs/codex-worker"
 MIN_FREE_BYTES = 4 * 1024 * 1024
@@ -35,6 +37,23 @@ async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label
     commit = await repo.scratch_commit(tree, base, f"{record.id}, {label}")
     await repo.git("update-ref", f"{REFS}/{record.key}/{label}-{commit[:8]}", commit)
     return commit
+
+
+async def move_work(repo: Repository, record: TaskRecord, base: str, tree: str) -> Work:
+    """The task's work as `tree`, which is its merge with `base`."""
+    assert record.work
+    same = await repo.tree_of(base) == await repo.git("rev-parse", tree)
+    commit = base if same else await keep(repo, record, tree, base, f"turn-{record.turns}-merged")
+    return record.work.afresh(base=base, commit=commit)
+
+
+async def pinned_agents_file(repo: Repository, store: Store, record: TaskRecord) -> bytes | None:
+    """The AGENTS.md that the task's thread began with. None when that would hide the worker's own edit of it."""
+    thread, work = record.thread, record.work
+    assert thread
+    if thread.proof and work and await repo.diff(work.base, work.commit, AGENTS_FILE, options=["--name-only"]):
+        return None
+    return store.agents_file(thread.agents_hash)
 
 
 def require_disk_space(repo: Repository) -> None:

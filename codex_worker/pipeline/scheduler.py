@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
+from functools import cache
 from graphlib import TopologicalSorter
 
 from codex_worker.plan import Task
@@ -23,6 +24,7 @@ class Scheduler:
         self._asking: set[str] = set()
         self._has_worked: set[str] = set()
         self._order: list[str] = []
+        self._globs_overlap = cache(globs_overlap)
         self._rank: dict[str, int] = {}
 
     def add(self, tasks: Iterable[Task]) -> None:
@@ -95,4 +97,4 @@ class Scheduler:
     def _overlaps(self, name: str, others: Set[str], ignoring: Set[str] = frozenset()) -> bool:
         owns = self._tasks[name].owns
         rivals = (self._tasks[other].owns for other in others if other not in ignoring)
-        return bool(owns) and any(theirs and globs_overlap(owns, theirs) for theirs in rivals)
+        return bool(owns) and any(theirs and self._globs_overlap(owns, theirs) for theirs in rivals)

@@ -11,9 +11,9 @@ from codex_worker.events import Reviewed
 from codex_worker.gates import GateResult
 from codex_worker.pipeline.attempt import Attempt
 from codex_worker.pipeline.changes import Change, Conflict, Culprit, OnBranch, Stranded, Suspect
-from codex_worker.pipeline.judge import Ending, Excuse, Halt, Setback
+from codex_worker.pipeline.judge import Ending, Halt, Setback
 from codex_worker.pipeline.preflight import Assignment
-from codex_worker.pipeline.saving import keep, require_disk_space
+from codex_worker.pipeline.saving import move_work, require_disk_space
 from codex_worker.pipeline.workshop import Workshop
 from codex_worker.records import TaskRecord, Work
 from codex_worker.repo.merging import subjects
@@ -64,7 +64,7 @@ class TaskLife:
     async def _deliver(self) -> Setback | Ending:
         """Take accepted work through the screen, the review and the merge queue."""
         task, work = self._task, self._work
-        if self._assignment.role.read_only:
+        if work.commit == work.base:  # only a read-only turn is accepted with no change
             self._ledger.finish({task.key: None})
             return DONE
         self._ledger.move(task.key, "checking")
@@ -100,7 +100,7 @@ class TaskLife:
 
     async def _hear_reviewer(self, findings: list[Finding]) -> Setback | Ending | None:
         work = self._work
-        verdict = await self._shop.reviews.decide(self._task, work.base, work.commit, self._record.answer, findings)
+        verdict = await self._shop.reviews.decide(self._task, work.base, work.commit, self._record.account, findings)
         if self._owes_review and verdict.action == "land":
             verdict = Verdict("hold", "it was begun under review, and nobody has seen it yet")
         usage, findings = verdict.usage or Usage(), list(verdict.findings)
@@ -127,7 +127,7 @@ class TaskLife:
             work.base,
             work.commit,
             frozenset(seen.paths),
-            message=self._shop.prompts.commit_message(self._task, record.answer, proof),
+            message=self._shop.prompts.commit_message(self._task, record.account, proof),
             replay=() if work.replayed else seen.replay_paths,
             needs=self._ledger.unlanded(self._assignment.depends),
         )
@@ -152,31 +152,28 @@ class TaskLife:
         require_disk_space(self._repo)
         record, excuse = self._record, setback.excuse
         attempts = record.attempts + (not excuse)
-        # Outages count only while they follow one another.
-        setbacks = {cause: n for cause, n in record.setbacks.items() if cause in ("conflict", "new_thread", excuse)}
-        if excuse:
-            setbacks[excuse] = setbacks.get(excuse, 0) + 1
+        cause = "outage" if excuse == "rate_limit" else excuse
+        setbacks = record.setbacks | {"outage": 0}  # outages count only while they follow one another
+        if cause:
+            setbacks[cause] = record.setbacks.get(cause, 0) + 1
         self._ledger.update(
             record.key,
             attempts=attempts,
             setbacks=setbacks,
-            work=Work(base=self._work.base, commit=self._work.commit, nested=self._work.nested),
+            work=self._work.afresh(),
             feedback=self._shop.prompts.feedback(setback.feedback, **setback.values)
             if setback.feedback
             else record.feedback,
             thread=None if excuse == "new_thread" else record.thread,
         )
-        if setbacks[excuse] > self._cap(excuse) if excuse else attempts >= self._shop.project.config.max_attempts:
+        config = self._shop.project.config
+        caps = {"outage": config.max_outages, "conflict": MAX_CONFLICTS, "new_thread": MAX_NEW_THREADS}
+        if setbacks[cause] > caps[cause] if cause else attempts >= config.max_attempts:
             return Ending("failed", setback.reason, setback.detail)
         self._ledger.move(record.key, "pending", setback.reason, setback.detail)
-        if excuse in ("outage", "rate_limit"):
-            await self._shop.crew.back_off(setbacks[excuse], everyone=excuse == "rate_limit")
+        if cause == "outage":
+            await self._shop.crew.back_off(setbacks[cause], everyone=excuse == "rate_limit")
         return None
-
-    def _cap(self, excuse: Excuse) -> int:
-        return {"conflict": MAX_CONFLICTS, "new_thread": MAX_NEW_THREADS}.get(
-            excuse, self._shop.project.config.max_outages
-        )
 
     def _gate_failure(self, failures: list[GateResult], *, merged: bool) -> Setback:
         commands = {gate.name: gate.run for gate in self._shop.project.gates}
@@ -188,8 +185,7 @@ class TaskLife:
     async def _move_onto(self, base: str, tree: str) -> None:
         """Let the worker go on from its work as it was merged with that of others."""
         if base != self._work.base:
-            commit = await keep(self._repo, self._record, tree, base, f"turn-{self._record.turns}-merged")
-            self._ledger.update(self._task.key, work=Work(base=base, commit=commit, nested=self._work.nested))
+            self._ledger.update(self._task.key, work=await move_work(self._repo, self._record, base, tree))
 
     def _amend(self, **verdicts: object) -> None:
         self._ledger.update(self._task.key, work=self._work.model_copy(update=verdicts))

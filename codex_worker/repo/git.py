@@ -1,8 +1,10 @@
 """The one place that runs git, in a way that no setting, variable, hook or filter can bend."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -60,6 +62,19 @@ class Git:
         self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         return await anyio.to_thread.run_sync(partial(self.blocking, *args, input=input, env=env))
+
+    async def interruptible(self, *args: str, input: bytes) -> str:
+        """For a command that may wait for a person. Any other runs to its end, even when we are cancelled."""
+        process = self.start(*args)
+        try:
+            output, errors = await anyio.to_thread.run_sync(process.communicate, input, abandon_on_cancel=True)
+        except anyio.get_cancelled_exc_class():
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+            raise
+        if process.returncode:
+            raise failure(subprocess.CompletedProcess(args, process.returncode, output, errors))
+        return _text(output)
 
     def blocking(
         self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None

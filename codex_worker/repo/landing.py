@@ -1,6 +1,7 @@
 """Moving a branch, and with it the checkout that has it open, without overwriting a file of the user's."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -51,7 +52,7 @@ async def land(
                 changes = await repo.changes(old, new)
                 if resume:
                     changes = await _undo_partial_write(repo, checkout, new, changes)
-                if in_the_way := await _in_the_way(checkout, changes):
+                if in_the_way := await _in_the_way(checkout, changes, resume=resume):
                     names = ", ".join(sorted(in_the_way)[:5])
                     return Obstructed(f"landing would overwrite your uncommitted {names}", in_the_way)
             begin()
@@ -116,15 +117,17 @@ async def _checkout_of(repo: Repository, branch: str) -> Git | Obstructed | None
     return git
 
 
-async def _in_the_way(checkout: Git, changes: list[FileChange]) -> frozenset[str]:
-    """The changed paths at which the user has something modified, staged, untracked or ignored."""
+async def _in_the_way(checkout: Git, changes: list[FileChange], *, resume: bool) -> frozenset[str]:
+    """The changed paths at which the user has something modified, deleted, staged, untracked or ignored."""
     tracked = {change.path for change in changes if change.old}
     edited: set[str] = set()
     if tracked:
         # Besides listing, this refreshes the index, without which read-tree takes a touched file for an edited one.
         listing = ("status", "-z", "--porcelain", "--no-renames", "--untracked-files=no", "--ignore-submodules=all")
         pathspecs = [f":(literal){path}" for path in tracked] if len(tracked) <= MAX_PATHSPECS else []
-        edited = {entry[3:] for entry in await checkout.fields(*listing, "--", *pathspecs) if entry[:2] != " D"}
+        entries = await checkout.fields(*listing, "--", *pathspecs)
+        may_be_gone = {change.path for change in changes if resume or not change.new}
+        edited = {entry[3:] for entry in entries if not (entry[:2] == " D" and entry[3:] in may_be_gone)}
     # git itself would overwrite an ignored file without a word.
     added = (change.path for change in changes if not change.old)
     return frozenset(edited & tracked | {path for path in added if _occupied(checkout.folder, path, tracked)})
@@ -151,7 +154,8 @@ async def _write_files(checkout: Git, old: str, new: str) -> Obstructed | None:
         if locked and anyio.current_time() < deadline:
             await anyio.sleep(0.05)
         elif locked or any(refusal in said for refusal in ("would be", "not uptodate", "resolve your current index")):
-            return Obstructed(f"git refused to update your checkout: {said.splitlines()[0]}")
+            named = frozenset(re.findall(r"'(.+)' (?:would be|not uptodate)", said))  # such as a skip-worktree file
+            return Obstructed(f"git refused to update your checkout: {said.splitlines()[0]}", named)
         else:
             raise failure(done)
     return None

@@ -3,8 +3,13 @@
 import os
 from dataclasses import dataclass
 
+import anyio
+
+from codex_worker.errors import GitError
 from codex_worker.repo.git import failure
 from codex_worker.repo.repository import Repository
+
+SIGNING_TIMEOUT = 120
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,9 @@ async def merge(repo: Repository, base: str, commit: str, onto: str) -> Merged:
 
 async def commit_as_user(repo: Repository, tree: str, parent: str, message: str, *, sign: bool) -> str:
     flags = ["--gpg-sign"] if sign else []
-    return await repo.git("commit-tree", *flags, "-p", parent, tree, input=message.encode())
+    with anyio.move_on_after(SIGNING_TIMEOUT):
+        return await repo.git.interruptible("commit-tree", *flags, "-p", parent, tree, input=message.encode())
+    raise GitError(f"Signing a commit took over {SIGNING_TIMEOUT} s. Unlock your key; the same command goes on.")
 
 
 async def subjects(repo: Repository, old: str, new: str, limit: int = 30) -> list[str]:

@@ -1,23 +1,26 @@
 """One disposable checkout: putting a commit in it, and saving what is in it as a commit."""
 
+import json
 import os
 import re
 import shutil
 import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cached_property
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 
 import anyio
 from filelock import AsyncFileLock
-from pydantic import ValidationError
 
 from codex_worker.errors import GitError
 from codex_worker.repo.git import Git, nul_terminated
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.submodules import fill_submodules
+from codex_worker.text import valid_unicode
 from codex_worker.values import Value
 
 # What tools leave behind. None of it enters a commit, whether or not the project ignores it.
@@ -26,6 +29,7 @@ LEFTOVERS = (
     *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
     *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
 )
+BULK_FILES = 2000
 # Every file is checked out, and every edit is seen.
 _SETTINGS = (
     *("core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default"),
@@ -69,7 +73,7 @@ class Worktree:
     def exists(self) -> bool:
         try:
             return self.path.is_dir() and Path(self._manifest.git_dir, "HEAD").exists()
-        except (FileNotFoundError, ValidationError):
+        except (FileNotFoundError, ValueError):
             return False
 
     @property
@@ -81,9 +85,24 @@ class Worktree:
         self._note(kept=frozenset(path.rstrip("/") for path in paths))
 
     async def untracked(self) -> list[str]:
-        """Everything outside the commit, ignored or not. A wholly untracked folder is one entry."""
+        """Everything outside the commit, ignored or not.
+
+        A folder is one entry only if it is ignored, a leftover or very large. In any other, a worker may add a file.
+        """
+        found = []
         paths = await self.git.fields("ls-files", "-z", "--others", "--directory")
-        return [path.rstrip("/") for path in paths if path not in self._manifest.supplied]
+        while paths:
+            folders = [path for path in paths if path.endswith("/")]
+            answer = await self.git.attempt("check-ignore", "-z", "--stdin", input=nul_terminated(folders))
+            ignored = os.fsdecode(answer.stdout).split("\0")
+            opened = [folder for folder in folders if folder not in ignored and not self._is_bulk(folder)]
+            found += [path.rstrip("/") for path in paths if path not in opened]
+            paths = [
+                folder + entry.name + "/" * entry.is_dir(follow_symlinks=False)
+                for folder in opened
+                for entry in os.scandir(self.path / folder)
+            ]
+        return [path for path in found if path not in self._manifest.supplied]
 
     async def reset(self, commit: str) -> None:
         """Make the files those of `commit`, plus the kept ones. A worktree that resists is made anew."""
@@ -136,7 +155,7 @@ class Worktree:
         for flag, paths in (("--force-remove", gone), ("--add", present)):
             if paths:
                 await self.git("update-index", flag, "--replace", "-z", "--stdin", input=nul_terminated(paths))
-        return Snapshot(await self.git("write-tree"), tuple(nested))
+        return Snapshot(await self.git("write-tree"), tuple(map(valid_unicode, nested)))
 
     def unlock(self) -> None:
         """Remove the locks of a git that was killed here."""
@@ -171,13 +190,18 @@ class Worktree:
         edits = zip(fields[1::2], fields[::2], strict=True)
         return {path: status for path, status in edits if not self._as_supplied(path)}
 
+    def _is_bulk(self, folder: str) -> bool:
+        if any(fnmatch(f"{Path(folder).name}/", pattern) for pattern in LEFTOVERS):
+            return True
+        return any(islice((self.path / folder).rglob("*"), BULK_FILES, None))
+
     def _as_supplied(self, name: str) -> bool:
         digest, path = self._manifest.supplied.get(name), self.path / name
         return digest is not None and path.is_file() and sha256(path.read_bytes()).hexdigest() == digest
 
     @cached_property
     def _manifest(self) -> _Manifest:
-        return _Manifest.model_validate_json((self.folder / "manifest.json").read_bytes())
+        return _Manifest.model_validate(json.loads((self.folder / "manifest.json").read_bytes()))
 
     def _note(self, **changes: object) -> None:
         if (manifest := self._manifest.model_copy(update=changes)) != self._manifest:
@@ -185,7 +209,7 @@ class Worktree:
 
     def _save(self, manifest: _Manifest) -> None:
         draft = self.folder / "manifest.new"
-        draft.write_text(manifest.model_dump_json())
+        draft.write_text(json.dumps(dict(manifest), default=sorted))  # unlike pydantic, this takes any file name
         draft.replace(self.folder / "manifest.json")
         self._manifest = manifest
 
