@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from contextlib import asynccontextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import anyio
@@ -28,18 +29,19 @@ from tests.support import Checkout, until
 
 pytestmark = [pytest.mark.cluster, pytest.mark.anyio, pytest.mark.timeout(600)]
 
-NAP = "0.123"
+NAPS = (f"0.1{number:04}" for number in count(1))
 
 
 class Hold:
-    """A command that waits until the test lets it go."""
+    """A command that waits until the test lets it go. Its processes are known by the length of their naps."""
 
     def __init__(self, cluster):
         self._cluster, self._file = cluster, cluster.folder / os.urandom(8).hex()
-        self.command = f"echo waiting; until [ -e {self._file} ]; do sleep {NAP}; done"
+        self.nap = next(NAPS)
+        self.command = f"echo waiting; until [ -e {self._file} ]; do sleep {self.nap}; done"
 
     def nodes(self):
-        return [node for node in self._cluster.live if node.running(NAP)]
+        return [node for node in self._cluster.live if node.running(self.nap)]
 
     def node(self):
         return until(self.nodes, 180)[0]
@@ -201,6 +203,7 @@ async def test_there_is_no_verdict_once_ray_has_ended_our_connection(cluster, ch
         for _ in ("in flight", "later"):
             with pytest.raises(CodexWorkerError, match="No connection"):
                 await printed(runner, commit)
+    until(lambda: not hold.nodes())
 
 
 def test_a_plan_lands_though_a_node_is_killed_in_the_middle_of_a_gate(cluster, project):
@@ -218,23 +221,23 @@ def test_a_plan_lands_though_a_node_is_killed_in_the_middle_of_a_gate(cluster, p
     assert "cancelled" in outcomes and "failed" not in outcomes
 
 
-def shut_down(node):
+def shut_down(node, hold):
     """The gate's processes end first, and the node a moment later."""
-    for process in node.running(NAP):
+    for process in node.running(hold.nap):
         with suppress(psutil.Error):
             process.terminate()
     time.sleep(GRACE_SECONDS / 3)  # the gap is what is tested
     node.kill()
 
 
-@pytest.mark.parametrize("lose", [shut_down, lambda node: node.unplug()], ids=["shut down", "unplugged"])
+@pytest.mark.parametrize("lose", [shut_down, lambda node, _: node.unplug()], ids=["shut down", "unplugged"])
 async def test_the_verdict_comes_from_the_node_that_lives(cluster, checkout, lose):
     hold, watcher, job, lost = Hold(cluster), Watcher(), GateJob(commit=checkout.commit()), []
 
     async def lose_its_node():
         await run_sync(until, lambda: watcher.printed)
         lost.append(cluster.nodes[watcher.nodes[0]])
-        await run_sync(lose, lost[0])
+        await run_sync(lose, lost[0], hold)
         await run_sync(until, lambda: watcher.printed.count(b"waiting") == 2, 180)
         hold.release()
 
