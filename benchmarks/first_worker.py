@@ -10,8 +10,11 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
+
+import psutil
 
 from benchmarks.scratch import Scratch, scratch
 from codex_worker.repo.repository import Repository
@@ -23,24 +26,36 @@ from tests.support import HOST_ENV, Checkout
 ROUNDS = 3
 
 
-def first_request(project: Scratch, folder: Path) -> float:
-    """The worker gives no proof, so the run ends there and nothing lands."""
-    task, asked = uuid4().hex, []
-    project.model.script[task] = [Turn(proof="none", before=lambda: asked.append(time.monotonic()))]
-    began = time.monotonic()
-    done = subprocess.run(["codex-worker", "run", "--task", task], cwd=folder, capture_output=True, text=True)
-    if not asked:
-        raise SystemExit(done.stdout + done.stderr)
-    return asked[0] - began
+def first_request(project: Scratch, folder: Path) -> tuple[float, float]:
+    """Seconds, and CPU seconds of all that the run has started, the gates on the base included."""
+    task, costs = uuid4().hex, []
+
+    def note() -> None:
+        seconds, cpu, top = time.monotonic() - began, 0.0, psutil.Process(run.pid)
+        for process in (top, *top.children(recursive=True)):
+            with suppress(psutil.Error):
+                cpu += sum(process.cpu_times()[:4])
+        costs.append((seconds, cpu))
+
+    project.model.script[task] = [Turn(proof="none", before=note)]  # with no proof, the run ends and nothing lands
+    began, argv = time.monotonic(), ["codex-worker", "run", "--task", task]
+    run = subprocess.Popen(argv, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    output, _ = run.communicate()
+    if not costs:
+        raise SystemExit(output)
+    return costs[0]
 
 
 def measure(name: str, project: Scratch, folder: Path) -> None:
-    cold, warm = [], []
+    rounds: dict[str, list[tuple[float, float]]] = {"cold": [], "warm": []}
     for _ in range(ROUNDS):
         remove(Repository.locate(folder).cache_dir)
-        cold.append(first_request(project, folder))
-        warm.append(first_request(project, folder))
-    print(f"{name:16} cold {statistics.median(cold):.2f} s   warm {statistics.median(warm):.2f} s", flush=True)
+        for costs in rounds.values():
+            costs.append(first_request(project, folder))
+    medians = {label: map(statistics.median, zip(*costs, strict=True)) for label, costs in rounds.items()}
+    print(
+        f"{name:16}", *("{} {:.2f} s ({:.2f} CPU)".format(label, *cost) for label, cost in medians.items()), flush=True
+    )
 
 
 if __name__ == "__main__":
