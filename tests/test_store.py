@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -45,3 +46,13 @@ def test_one_run_holds_the_lock(tmp_path):
             with pytest.raises(AlreadyRunning), second.lock(patience=0):
                 pass
         assert not second.is_live()
+
+
+def test_opening_the_store_while_it_is_being_made_fails_nobody(tmp_path):
+    def open_it(folder, create):
+        with Store(folder, create=create) as store:
+            return store.tasks()
+
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(25):
+            assert list(pool.map(open_it, [tmp_path / str(number)] * 4, [True, False, True, False])) == [[]] * 4

@@ -40,6 +40,14 @@ def read_rules(root: Path) -> list[Rule]:
     return rules
 
 
+def links_not_followed(root: Path) -> list[str]:
+    folder = root / RULES_FOLDER
+    leaving = [
+        path for path in (folder, *folder.rglob("*")) if path.exists() and not path.resolve().is_relative_to(root)
+    ]
+    return [RULES_FOLDER] if folder in leaving else [path.relative_to(root).as_posix() for path in leaving]
+
+
 def parse_rule(name: str, text: str) -> Rule:
     front = _FRONT_MATTER.match(text)
     if not front:

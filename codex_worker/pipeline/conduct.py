@@ -11,6 +11,7 @@ import anyio
 from codex_worker import processes
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.briefing.prompts import Prompts
+from codex_worker.briefing.rules import links_not_followed
 from codex_worker.concurrency import Bell, background
 from codex_worker.config import FILE_NAME
 from codex_worker.events import Emit, Notice, RunEnded, RunStarted, TaskSummary
@@ -136,7 +137,11 @@ def _open(shop: Workshop, plan: Plan | None) -> None:
     if project.config.gates is None:
         detected = "; ".join(f"{gate.name}: {gate.run}" for gate in project.gates)
         ledger.emit(Notice(text=f"Detected gates. {detected}"))
-    for warning in plan.warnings if plan else ():
+    warnings = [
+        f"Workers will not see {name}: it leads out of the repository."
+        for name in links_not_followed(project.repo.root)
+    ]
+    for warning in warnings + (plan.warnings if plan else []):
         ledger.emit(Notice(level="warning", text=warning))
 
 

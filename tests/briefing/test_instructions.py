@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from codex_worker import SetupError, agents_hash, build_instructions
 from codex_worker.briefing.prompts import Prompts
-from codex_worker.briefing.rules import parse_rule
+from codex_worker.briefing.rules import links_not_followed, parse_rule
 from codex_worker.plan import Task
 
 
@@ -33,6 +33,7 @@ def test_links_are_followed_only_inside_the_repository(checkout, tmp_path):
         (rules / name).symlink_to(target)
     text = build_instructions(checkout.root)
     assert (text.count("INSIDE"), text.count("OWN"), text.count("OUTSIDE")) == (1, 1, 0)
+    assert links_not_followed(checkout.root) == [".claude/rules/leak.md"]
 
 
 @pytest.mark.parametrize(

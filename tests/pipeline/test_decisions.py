@@ -1,5 +1,6 @@
 """approve, retry, steer, cancel, open and clean."""
 
+import os
 import threading
 from pathlib import Path
 
@@ -133,3 +134,21 @@ def test_a_task_cancelled_in_its_gate_never_lands(project, tmp_path):
     released.set()
     assert run.wait(120) == 1
     assert (project.outcome("A"), project.landed("a"), project.landed("b")) == (("cancelled", None), False, True)
+
+
+def test_a_retry_brings_the_new_text_and_the_users_new_commits(project):
+    first = Turn("touch a; echo more >> AGENTS.md", say="Built the whole thing.")
+    project.create({"A": [first, Turn("cp theirs b; git show HEAD~:AGENTS.md > AGENTS.md", say="Took that back.")]})
+    project.write({os.fsdecode(b"caf\xe9"): "an untracked file whose name is not UTF-8"})
+    project.cw("run", expect=3)
+    plan = project.read("Plans.md")
+    project.write({"Plans.md": plan.replace("Make A", "Another title")})
+    assert "no longer open" in project.cw("approve", "A", "--detach", expect=2).stderr
+
+    project.write({"Plans.md": plan + "  - and a new criterion\n", "theirs": "x\n"})
+    project.git("add", "theirs")
+    project.git("commit", "-qm", "theirs")
+    project.cw("retry", "A")
+    assert "a new criterion" in project.turns("A")[1].prompt
+    assert project.git("show", "--format=", "--name-only").split() == ["a", "b"]
+    assert "> Built the whole thing.\n>\n> Took that back." in project.git("log", "-1", "--format=%b")

@@ -127,3 +127,14 @@ def test_a_green_tree_is_gated_once(project):
     project.cw("run", "--review", "pm", expect=3)
     events = project.cw("approve", "A", "--json").stdout
     assert ('"landed"' in events, '"candidate"' in events) == (True, False)
+
+
+def test_a_dirty_file_on_a_red_base_gets_nobody_blamed(project):
+    project.create({"A": [makes("a")], "B": [makes("b")]}, gate="test -e a -a -e b")
+    project.write({"a": "untracked\n"})
+    codex_worker.run(project.root)
+    assert [project.outcome(name) for name in "AB"] == [("blocked", "checkout_dirty"), ("blocked", "base_red")]
+
+    project.write({"a": None})
+    assert codex_worker.run(project.root).ok
+    assert [len(project.turns(name)) for name in "AB"] == [1, 1]

@@ -85,7 +85,7 @@ def test_faults_that_are_not_the_workers_cost_no_attempt(project):
         "Limit": [Turn(refuse=(429, "slow down")), makes("limit")],
         "Down": [Turn(refuse=(500, "oops")), makes("down")],
         "Full": [makes("full", proof="wrong"), Turn(fail="context_length_exceeded"), Turn()],
-        "Dead": [Turn(refuse=(500, "oops"))],
+        "Dead": [Turn(refuse=(500, "oops")), Turn(refuse=(429, "slow down")), makes("dead")],
     }
     project.create(script, config="max_attempts = 2\nmax_outages = 1")
     codex_worker.run(project.root, parallel=4)
@@ -120,3 +120,17 @@ def test_the_token_budget_stops_the_run_and_tokens_are_counted_once(project):
     second = codex_worker.run(project.root)
     assert (second.ok, second.usage.total) == (True, project.record("A").thread.usage.total - first.usage.total)
     assert second.tasks[0].usage.total == first.usage.total + second.usage.total
+
+
+def test_a_signal_ends_a_run_whose_signer_waits_for_a_passphrase(project, tmp_path):
+    project.create({"A": [makes("a")]})
+    signer = tmp_path / "gpg"
+    signer.write_text(f"#!/bin/sh\ntouch {tmp_path}/asked; exec sleep 600\n")
+    signer.chmod(0o755)
+    project.git("config", "commit.gpgsign", "true")
+    project.git("config", "gpg.program", str(signer))
+    run = project.start("run")
+    until((tmp_path / "asked").exists)
+    run.terminate()
+    assert run.wait(60) == 130
+    until(lambda: not project.processes())

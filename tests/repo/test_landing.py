@@ -70,6 +70,15 @@ async def test_no_file_of_the_users_is_overwritten(move, checkout, mine, blocked
     assert (move.tip, checkout.read(mine)) == (move.old, "mine\n")
 
 
+async def test_a_deletion_and_a_hidden_edit_are_the_users_too(move, checkout):
+    checkout.write({"edited.txt": None})
+    assert (await move.land()).paths == {"edited.txt"}
+    checkout.git("checkout", "edited.txt")
+    checkout.git("update-index", "--assume-unchanged", "edited.txt")
+    checkout.write({"edited.txt": "hidden from git status\n"})
+    assert (await move.land()).paths == {"edited.txt"}
+
+
 async def test_a_commit_by_the_user_is_noticed(move, checkout):
     theirs = checkout.commit({"theirs.txt": "x\n"})
     assert (await move.land(), move.tip) == (Moved(), theirs)
