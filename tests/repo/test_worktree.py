@@ -80,7 +80,7 @@ async def test_reset_leaves_only_the_commit_and_what_is_kept(checkout):
     write(worktree, "a.txt", "x.log", "stray/file", "deps/lib")
     await worktree.snapshot()
     await worktree.reset(base)
-    assert await worktree.untracked() == ["deps"]
+    assert await worktree.untracked() == ["deps/lib"]
     assert (worktree.path / "a.txt").read_text() == "a\n"
 
 
