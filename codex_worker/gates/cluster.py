@@ -143,7 +143,9 @@ class _Cluster:
 
     async def open(self, gate_jobs: int | None) -> None:
         machines = None
-        with anyio.move_on_after(ANSWER_SECONDS), suppress(CodexWorkerError, NodeError):
+        # For each client, the head starts a server of its own, which takes a busy one a while.
+        patience = JOIN_SECONDS if self._ray.address.startswith("ray://") else ANSWER_SECONDS
+        with anyio.move_on_after(patience), suppress(CodexWorkerError, NodeError):
             machines = await self._ray.call("machines")
         if machines is None:
             raise SetupError(self._ray.trouble())
