@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Callable
 from functools import cached_property
@@ -17,7 +18,7 @@ from codex_worker.gates import variables
 from codex_worker.gates.checkout import Checkout
 from codex_worker.gates.ecosystems import ECOSYSTEMS
 from codex_worker.gates.installer import Installer
-from codex_worker.gates.manifests import Manifests, named
+from codex_worker.gates.manifests import Manifests
 from codex_worker.gates.record import Record
 from codex_worker.gates.runner import GateResult
 from codex_worker.gates.sandboxes import Sandboxes, caches, kind
@@ -25,7 +26,7 @@ from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 
 # `npm ci` and `pip install -e .` may also build the project. That build is good for one commit only.
-_BUILT_FROM_SOURCE = named(["dist", "*.so"])
+_BUILT_FROM_SOURCE = re.compile(r"(?:^|/)dist(?:/|$)|\.so$")
 
 
 class Environment:

@@ -121,7 +121,7 @@ async def test_setup_runs_again_only_when_its_files_change(gated):
 
 async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gated):
     gated.commit({"a.txt": "good"})
-    setup = "mkdir dist && cp a.txt dist"
+    setup = "mkdir dist && cp *.txt dist"
     await gated.passes("grep good dist/a.txt", setup=setup)
     await gated.fails("grep good dist/a.txt", setup=setup, commit=gated.propose({"a.txt": "bad"}))
 
