@@ -41,6 +41,11 @@ MAX_LOSSES = 3
 _ADDRESS = re.compile(r"auto|(?:ray://)?\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})")
 _DRIVE = "import sys; from codex_worker.gates.remote import drive; drive(sys.argv[1])"
 _NO_ANSWER = object()
+_RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_NUM_REDIS_GET_RETRIES": "5",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would start the nodes' side with uv too
+}
 
 
 @asynccontextmanager
@@ -50,7 +55,7 @@ async def open_cluster(repo: Repository, config: Config, gates: Sequence[Gate]) 
     await _require_reachable(address)
     order = await _order(repo, config, gates)
     tags = await refs_of(repo.git, "--merged=HEAD", "refs/tags") if await repo.resolve("HEAD") else {}
-    env = {"RAY_NUM_REDIS_GET_RETRIES": "5", **os.environ, "RAY_USAGE_STATS_ENABLED": "0"}
+    env = {**os.environ, **_RAY_SETTINGS}
     # An empty folder, as Ray puts the driver's on the import path of each node.
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as folder, Path(folder, "log").open("wb") as log:
         argv = [sys.executable, "-c", _DRIVE, address]

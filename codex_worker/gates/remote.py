@@ -180,7 +180,13 @@ class Driver:
 
     def __init__(self, address: str) -> None:
         self._ray: Any = import_module("ray")
-        self._ray.init(address, log_to_driver=False, logging_level="error")
+        for tries_left in (2, 1, 0):
+            try:
+                self._ray.init(address, log_to_driver=False, logging_level="error")
+                break
+            except ConnectionAbortedError:  # the server that a head forks for a ray:// client sometimes dies at birth
+                if not tries_left:
+                    raise
         self._actors: dict[int, Any] = {}
         self._release = release()
 
