@@ -33,7 +33,7 @@ class Value(BaseModel):
 class Wording(Value):
     """A value whose text may quote a file name, which need not be UTF-8 and so could not be stored as JSON."""
 
-    @field_validator("*", mode="before")
+    @field_validator("*")
     @classmethod
     def _storable(cls, value: object) -> object:
         return valid_unicode(value) if isinstance(value, str) else value

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -5,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from codex_worker.errors import AlreadyRunning, SetupError
+from codex_worker.events import Notice
 from codex_worker.records import TaskRecord
 from codex_worker.store import FORMAT_VERSION, Store
 
@@ -56,3 +58,9 @@ def test_opening_the_store_while_it_is_being_made_fails_nobody(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         for number in range(25):
             assert list(pool.map(open_it, [tmp_path / str(number)] * 4, [True, False, True, False])) == [[]] * 4
+
+
+def test_an_event_that_names_a_file_in_another_encoding_is_stored(tmp_path):
+    with Store(tmp_path, create=True) as store:
+        store.append(1, Notice(text=os.fsdecode(b"caf\xe9")))
+        assert [event.text for _, event in store.events(1)] == ["caf?"]

@@ -27,7 +27,7 @@ def start(folder: Path, action: Action, options: Options, detach: bool, as_json:
     if detach:
         _start_detached(folder, action, options)
     else:
-        with showing_progress(as_json) as listener:
+        with showing_progress(as_json, folder) as listener:
             orchestrator = Orchestrator(folder, on_event=listener, listener_patience=None, **options)
             result = until_signalled(lambda: action(orchestrator))
         if result:

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -80,11 +81,16 @@ class Repository:
     def state_dir(self) -> Path:
         return self.git_dir / "codex-worker"
 
-    @property
+    @cached_property
     def cache_dir(self) -> Path:
         """Where this repository's worktrees and tool caches live, outside it."""
         digest = hashlib.sha256(os.fsencode(self.git_dir)).hexdigest()[:12]
-        return platformdirs.user_cache_path("codex-worker").resolve() / digest
+        usual = platformdirs.user_cache_path("codex-worker").resolve() / digest
+        if usual.exists() or not any(part.startswith(".") for part in usual.parts):
+            return usual
+        # Node's file servers and globs refuse whatever lies under a hidden folder, so suites fail under ~/.cache.
+        visible = Path.home().resolve() / "codex-worker-cache" / digest
+        return visible if visible.exists() or (self.root / "package.json").exists() else usual
 
     async def resolve(self, revision: str) -> str | None:
         """The commit that `revision` names."""

@@ -146,3 +146,9 @@ async def test_a_folder_that_set_up_made_can_still_get_files_from_a_worker(check
     assert worktree.kept == {"data/dev.db", "build", "node_modules", os.fsdecode(b"gen/caf\xe9")}
     write(worktree, "data/seed.sql")
     assert list(await saved_changes(worktree, base)) == ["data/seed.sql"]
+
+
+async def test_a_node_project_works_under_no_hidden_folder(checkout, home):
+    worktree = await worktree_at(checkout, checkout.commit({"package.json": "{}"}))
+    assert not [part for part in worktree.path.relative_to(home).parts if part.startswith(".")]
+    assert (await worktree_at(checkout, checkout.commit({"package.json": None}))).path == worktree.path
