@@ -12,6 +12,7 @@ from codex_worker.codex.binary import Codex, toml
 from codex_worker.codex.faults import Fault, classify
 from codex_worker.codex.items import report_item
 from codex_worker.codex.protocol import Tokens
+from codex_worker.codex.sandbox import take_inheritable
 from codex_worker.codex.servers import failure_notice
 from codex_worker.codex.settings import process_environment, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
@@ -20,7 +21,6 @@ from codex_worker.codex.wire import Json, json_lines, start, understood
 MAX_ARGUMENT_BYTES = 120_000
 """Linux takes 128 KiB in one argument."""
 
-_STEERS_CODEX = re.compile(r"(CODEX|OPENAI|LD|DYLD|NODE|XDG|GIT|SSL|RUST)_.*|.*_PROXY|TMPDIR|(BASH_)?ENV", re.I)
 # No event tells of a server that failed, but the log does.
 _LOG_SERVERS = {"RUST_LOG": "error,codex_mcp=warn"}
 _SERVER_FAILED = re.compile(r'MCP server startup failed server_name="(.*?)" error=(.*)')
@@ -49,7 +49,7 @@ class _Session:
             progress.warn(failure_notice(server.name, _TOO_PRIVATE))
         worker = self._worker
         settings, env = thread_settings(worker, self._users), process_environment(self._codex, worker) | _LOG_SERVERS
-        env |= _take_from_arguments(settings["shell_environment_policy"]["set"], env)
+        env |= take_inheritable(settings, env)
         if worker.replace_system_prompt:
             settings["model_instructions_file"] = self._file("instructions.md", worker.instructions)
         elif len(toml(worker.instructions).encode()) < MAX_ARGUMENT_BYTES:
@@ -104,13 +104,3 @@ class _Session:
 def _report_failed_server(line: str, progress: Progress) -> None:
     if found := _SERVER_FAILED.search(line):
         progress.warn(failure_notice(found[1], found[2]))
-
-
-def _take_from_arguments(variables: dict[str, str], own: dict[str, str]) -> dict[str, str]:
-    """Remove and return the `variables` that commands can inherit from Codex, as they change nothing for it."""
-    movable = [
-        name
-        for name, value in variables.items()
-        if own.get(name) == value or not (name in own or _STEERS_CODEX.fullmatch(name))
-    ]
-    return {name: variables.pop(name) for name in movable}

@@ -1,5 +1,6 @@
 """The sandbox policy, written once for workers, gates and set-up."""
 
+import re
 import shlex
 import tempfile
 from collections.abc import Callable
@@ -18,6 +19,10 @@ Mode = Literal["workspace-write", "read-only", "danger-full-access"]
 PROFILE = "codex-worker"
 
 _SYSTEM_CONFIG = Path("/etc/codex")
+# Read by Codex itself, or by a wrapper or shim that stands for it on PATH.
+_STEERS_CODEX = re.compile(
+    r"(CODEX|OPENAI|LD|DYLD|NODE|XDG|GIT|SSL|RUST|MISE|ASDF)_.*|PYTHON.*|.*_PROXY|TMPDIR|(BASH_)?ENV", re.IGNORECASE
+)
 _NEEDS_PROXY = (
     '[ "$CODEX_NETWORK_PROXY_ACTIVE" = 1 ] || { echo "the sandbox has no network proxy" >&2; exit 125; }; exec "$@"'
 )
@@ -71,6 +76,21 @@ def policy(sandbox: Sandbox) -> dict[str, Any]:
     }
 
 
+def take_inheritable(settings: dict[str, Any], own: dict[str, str]) -> dict[str, str]:
+    """Remove from a `policy`, and return, the variables that its commands can inherit from Codex instead.
+
+    That keeps secrets out of arguments and files. Codex runs outside the sandbox with the environment `own`, so it
+    gets none that could steer it, nor a path, which may lead to a worker's files.
+    """
+    variables: dict[str, str] = settings["shell_environment_policy"]["set"]
+    movable = [
+        name
+        for name, value in variables.items()
+        if own.get(name) == value or not (name in own or _STEERS_CODEX.fullmatch(name) or value.startswith("/"))
+    ]
+    return {name: variables.pop(name) for name in movable}
+
+
 def distrust(folder: Path) -> dict[str, Any]:
     """The `projects` table under which Codex neither reads the folder's `.codex/` nor saves trust in it."""
     return {str(path): {"trust_level": "untrusted"} for path in (folder, folder.resolve())}
@@ -107,14 +127,16 @@ async def run_sandboxed(
     if sandbox.proxied:
         argv = ["/bin/sh", "-c", _NEEDS_PROXY, "sh", *argv]
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as home:
-        lines = (f"{key} = {toml(value)}\n" for key, value in policy(sandbox).items())
+        settings, env = policy(sandbox), codex.environment() | {"CODEX_HOME": home, "TMPDIR": f"{home}/tmp"}
+        env |= take_inheritable(settings, env)  # the folder outlives a `kill -9`
+        lines = (f"{key} = {toml(value)}\n" for key, value in settings.items())
         Path(home, "config.toml").write_text("".join(lines), encoding="utf-8")
         # Codex starts its output with a warning when its home lies in its temporary folder.
         Path(home, "tmp").mkdir()
         return await processes.run(
             [str(codex.path), "sandbox", "--permission-profile", PROFILE, "--", *argv],
             cwd=sandbox.folder,
-            env=codex.environment() | {"CODEX_HOME": home, "TMPDIR": f"{home}/tmp"},
+            env=env,
             timeout=timeout,
             on_output=on_output,
         )

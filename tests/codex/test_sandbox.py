@@ -56,6 +56,16 @@ async def test_a_program_that_a_worker_put_on_the_path_is_not_codexs_own(wrapped
     assert done.output == f"{planted}\n" and not (tmp_path / "escaped").exists()
 
 
+async def test_secrets_are_in_no_file_and_what_could_steer_codex_does_not_reach_it(wrapped, sandbox, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-first")
+    steering = {"PYTHONPATH": "src", "MISE_YES": "1", "SOME_CONFIG": str(sandbox.folder)}
+    sandbox = replace(sandbox, env=sandbox.env | steering | {"OPENAI_API_KEY": "the-first", "DB_KEY": "the-second"})
+    own = "".join(f"${name}" for name in steering)
+    codex = wrapped(f'grep -rlE "the-(first|second)" "$CODEX_HOME"; echo "[{own}]"; codex "$@"')
+    done = await run_sandboxed(codex, sandbox, f'echo "$OPENAI_API_KEY $DB_KEY {own}"', timeout=60)
+    assert done.output == f"[]\nthe-first the-second src1{sandbox.folder}\n"
+
+
 async def test_the_denied_file_may_be_a_link(codex, sandbox, home):
     (home / ".codex/rules").mkdir(parents=True)
     (home / ".codex/rules/default.rules").touch()
