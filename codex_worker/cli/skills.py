@@ -4,7 +4,7 @@ from pathlib import Path
 
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
-from codex_worker.review.claude import FOR_REVIEW, FOR_SKILLS, Claude, claude_home
+from codex_worker.review.claude import FOR_SKILLS, Claude, claude_home
 from codex_worker.templating import render
 from codex_worker.text import read_text
 
@@ -51,9 +51,10 @@ def _check_program(root: Path) -> tuple[str, str | None]:
     except SetupError:  # a broken config has a check of its own
         reviews = False
     try:
-        return f"Claude Code {Claude.find(FOR_REVIEW if reviews else FOR_SKILLS).version}", None
+        claude = Claude.for_review() if reviews else Claude.find(FOR_SKILLS)
     except SetupError as error:
         return "Claude Code", str(error)
+    return f"Claude Code {claude.version}", None
 
 
 def _check_skill(root: Path, name: str) -> tuple[str, str | None]:

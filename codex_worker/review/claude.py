@@ -59,17 +59,21 @@ class Claude:
         if not (found := shutil.which("claude")):
             raise SetupError(f"Claude Code (`claude`) is not on PATH. {_INSTALL}")
         path = Path(found).absolute()
-        try:
-            done = subprocess.run([path, "--version"], cwd="/", input=b"", capture_output=True, timeout=ANSWER_SECONDS)
-            said = (done.stdout + done.stderr).decode(errors="replace")
-        except (OSError, subprocess.TimeoutExpired) as error:
-            said = str(error)
+        said = _ask(path, "--version")
         if not (version := re.search(r"^(\d+)\.(\d+)\.(\d+)", said, re.MULTILINE)):
             raise SetupError(f"{path} does not answer as Claude Code does: {one_line(said)}. {_INSTALL}")
         if tuple(map(int, version.groups())) < at_least:
             needed = ".".join(map(str, at_least))
             raise SetupError(f"Claude Code {version[0]} is too old: {needed} or later is needed. Run `claude update`.")
         return cls(path, version[0])
+
+    @classmethod
+    def for_review(cls) -> Self:
+        """One that is new enough, and has a login, a key or another provider. Only a review shows that those work."""
+        claude = cls.find(FOR_REVIEW)
+        if re.search(r'"loggedIn":\s*false', _ask(claude.path, "auth", "status")):
+            raise SetupError("Claude Code is logged out. Run `claude auth login`, or set ANTHROPIC_API_KEY.")
+        return claude
 
     async def review(self, folder: Path, prompt: str, model: str | None, reply: Reply) -> None:
         argv = [str(self.path), *_HEADLESS, *_READ_ONLY, *_UNCONFIGURED, "--json-schema", json.dumps(answer_schema())]
@@ -90,6 +94,15 @@ class Claude:
             reply.failure = f"Claude Code failed: {result.result or ' '.join(result.errors) or done.errors}"
         elif reply.answer is None:
             reply.failure = f"Claude Code answered in prose: {result.result}"
+
+
+def _ask(path: Path, *words: str) -> str:
+    """What it prints outside any project, or why it did not answer."""
+    try:
+        done = subprocess.run([path, *words], cwd="/", input=b"", capture_output=True, timeout=ANSWER_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return (done.stdout + done.stderr).decode(errors="replace")
 
 
 def claude_home() -> Path:

@@ -12,7 +12,7 @@ from codex_worker.config import Config, Role
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository
 from codex_worker.review.answers import Reply, ReviewRequest, answer_schema
-from codex_worker.review.claude import FOR_REVIEW, Claude
+from codex_worker.review.claude import Claude
 from codex_worker.templating import render
 
 MAX_DIFF_CHARACTERS = 300_000
@@ -21,9 +21,7 @@ MAX_DIFF_CHARACTERS = 300_000
 class ModelReviewer:
     def __init__(self, repo: Repository, config: Config, codex: Codex) -> None:
         self._root, self._pool = repo.root, WorktreePool(repo, "review")
-        self._review = (
-            Claude.find(FOR_REVIEW).review if config.review == "claude" else partial(_by_codex, codex, config)
-        )
+        self._review = Claude.for_review().review if config.review == "claude" else partial(_by_codex, codex, config)
         self._model = config.review_model
         # From the user's checkout, as the workers have them.
         self._agents, self._rules = read_agents_file(repo.root).decode("utf-8-sig"), read_rules(repo.root)

@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from codex_worker.cli.skills import claude_checks
 from codex_worker.values import Usage
 from tests.pm.claude import Call, bash, read
 from tests.project import makes
@@ -29,6 +30,14 @@ def test_without_claude_code_the_run_is_refused_before_anything_changes(project,
     project.create({"T1": [makes("a")]})
     assert "not on PATH" in project.cw("run", "--review", "claude", expect=2).stderr
     assert not project.git("status", "--porcelain") and project.record("T1") is None
+
+
+@pytest.mark.claude
+def test_a_logged_out_claude_code_is_refused_before_anything_changes(project, claude, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    project.create({"T1": [makes("a")]}, config='review = "claude"')
+    assert "logged out" in project.cw("run", expect=2).stderr and project.record("T1") is None
+    assert "logged out" in claude_checks(project.root)[0][1]
 
 
 @pytest.mark.claude
