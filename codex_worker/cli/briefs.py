@@ -81,7 +81,7 @@ class Dossiers:
             f"TASK {record.id}: {one_line(record.title, 1000)}": printable(self._body(record, run.options)) or "-",
             "CAUSE": "\n".join(quoted(f"{cause_of(record)}\n{record.feedback}")),
             "FINDINGS": "\n\n".join("\n".join(with_evidence(finding)) for finding in findings_of(record)),
-            "THE WORKER SAID": "\n".join(quoted(record.answer)),
+            "THE WORKER SAID": "\n".join(quoted(record.account)),
             "DIFF, the worker's writing from here to the end": diff,
         }
         text = "\n\n".join([LEGEND, *(f"{heading}\n{body}" for heading, body in sections.items() if body)])

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from codex_worker.cli.advice import run_command
-from codex_worker.cli.views.feed import follow_events, is_going
+from codex_worker.cli.views.feed import follow_events, is_going, last_run_with_work
 from codex_worker.cli.views.transcript import Transcript
 from codex_worker.errors import SetupError
 from codex_worker.events import Event, TaskChanged
@@ -18,7 +18,7 @@ AT_REST = ("done", "failed", "cancelled", "review")
 
 def show_logs(folder: Path, task_id: str | None, follow: bool) -> None:
     with Store(Repository.locate(folder).state_dir) as store:
-        last = store.run()
+        last = last_run_with_work(store)
         if not last:
             raise SetupError("There are no logs, as there has been no run. Start one with `codex-worker run`.")
         record = store.named(task_id) if task_id else None

@@ -5,14 +5,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 from codex_worker.cli.views import lines
 from codex_worker.cli.views.output import say
 from codex_worker.events import Emit, Event, RunStarted
+from codex_worker.repo.repository import Repository
+from codex_worker.store import Store
 
 
 @contextmanager
-def showing_progress(as_json: bool, *, for_a_run: bool = True) -> Iterator[Emit]:
+def showing_progress(as_json: bool, folder: Path | None = None, *, for_a_run: bool = True) -> Iterator[Emit]:
     """Yields the listener. Nothing is printed before its first event.
 
     A run goes on when its reader leaves. A command that only watches one ends, like any other in a pipe.
@@ -26,13 +29,19 @@ def showing_progress(as_json: bool, *, for_a_run: bool = True) -> Iterator[Emit]
     if as_json or not (sys.stdout and sys.stdout.isatty()) or os.environ.get("TERM") in ("dumb", "unknown"):
         yield print_line
     else:
-        with _dashboard() as listener:
+        with _dashboard(folder) as listener:
             yield listener
 
 
 @contextmanager
-def _dashboard() -> Iterator[Emit]:
+def _dashboard(folder: Path | None) -> Iterator[Emit]:
     terminal = None
+
+    def title_of(task_id: str) -> str:
+        if not folder:
+            return ""
+        with Store(Repository.locate(folder).state_dir) as store:
+            return store.named(task_id).title
 
     def hear(event: Event) -> None:
         nonlocal terminal
@@ -41,7 +50,7 @@ def _dashboard() -> Iterator[Emit]:
         elif isinstance(event, RunStarted):
             from codex_worker.cli.views.terminal import Terminal  # rich is slow to import
 
-            terminal = Terminal(event)
+            terminal = Terminal(event, title_of)
             stack.callback(terminal.close)
 
     with ExitStack() as stack:

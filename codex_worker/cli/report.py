@@ -9,7 +9,7 @@ import anyio
 
 from codex_worker.cli.advice import next_command
 from codex_worker.cli.views import words
-from codex_worker.cli.views.feed import is_going, read_view
+from codex_worker.cli.views.feed import is_going, last_run_with_work, read_view
 from codex_worker.cli.views.lines import LABELS, VERDICTS, subject
 from codex_worker.cli.views.model import GateView, RunView, TurnView
 from codex_worker.cli.views.timeline import Timeline
@@ -52,7 +52,7 @@ class Chapter:
 def write_report(folder: Path, output: Path | None) -> None:
     repo = Repository.locate(folder)
     with Store(repo.state_dir) as store:
-        run = store.run()
+        run = last_run_with_work(store)
         if not run:
             raise SetupError("There has been no run to report on. Start one with `codex-worker run`.")
         page = anyio.run(_Report(repo, store, run).page)

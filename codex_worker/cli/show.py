@@ -62,5 +62,9 @@ def _findings(record: TaskRecord, brief: Brief) -> list[str]:
 
 
 def _particulars(record: TaskRecord) -> list[str]:
-    sections = {"Cause:": quoted(f"{cause_of(record)}\n{record.feedback}"), "The worker said:": quoted(record.answer)}
+    sections = {
+        "Cause:": quoted(f"{cause_of(record)}\n{record.feedback}"),
+        "The worker said:": quoted(record.answer),
+        "In earlier turns:": quoted(record.earlier_answers),
+    }
     return [clip(line, PARAGRAPH_BYTES) for heading, lines in sections.items() if lines for line in (heading, *lines)]

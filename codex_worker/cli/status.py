@@ -19,7 +19,7 @@ _TASK_FIELDS = {"id", "title", "state", "reason", "detail", "turns", "attempts",
 def show_status(folder: Path, watch: bool, as_json: bool) -> None:
     state_dir = Repository.locate(folder).state_dir
     if watch:
-        _watch(state_dir, as_json)
+        _watch(folder, state_dir, as_json)
         if as_json:
             return
     with Store(state_dir) as store:
@@ -37,11 +37,11 @@ def show_status(folder: Path, watch: bool, as_json: bool) -> None:
         print(_as_json(run, live, tasks, advise) if as_json else _as_text(run, live, tasks, advise))
 
 
-def _watch(state_dir: Path, as_json: bool) -> None:
+def _watch(folder: Path, state_dir: Path, as_json: bool) -> None:
     from codex_worker.cli.progress import showing_progress
     from codex_worker.cli.views.feed import follow_events
 
-    with Store(state_dir) as store, showing_progress(as_json, for_a_run=False) as listener:
+    with Store(state_dir) as store, showing_progress(as_json, folder, for_a_run=False) as listener:
         run = store.run()
         if run and (as_json or (run.ended is None and store.is_live())):
             for batch in follow_events(store, run.id):

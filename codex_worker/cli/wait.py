@@ -16,6 +16,7 @@ from codex_worker.cli.briefs import (
     how_to_decide,
     quoted,
 )
+from codex_worker.cli.views.feed import last_run_with_work
 from codex_worker.cli.views.words import counted, standing, tally
 from codex_worker.events import Notice
 from codex_worker.records import RunRecord, TaskRecord
@@ -37,10 +38,12 @@ class _Sight:
     run: RunRecord | None
     tasks: list[TaskRecord]
     live: bool
+    idle: bool
+    """It found no open task, so `tasks` are those of the last run that did."""
 
     @property
-    def keys(self) -> tuple[str, ...]:
-        return self.run.keys if self.run else ()
+    def held(self) -> list[TaskRecord]:
+        return [] if self.idle else self.having("review")
 
     def having(self, *states: str) -> list[TaskRecord]:
         return [task for state in states for task in self.tasks if task.state == state]
@@ -51,7 +54,7 @@ def wait_for_news(folder: Path, timeout: float) -> None:
     while True:
         with Store(repo.state_dir) as store:
             sight = _look(store)
-            if not sight.live or sight.having("review") or time.monotonic() >= deadline:
+            if not sight.live or sight.held or time.monotonic() >= deadline:
                 return _tell(sight, store, Dossiers(repo, store))
         time.sleep(POLL)
 
@@ -59,8 +62,10 @@ def wait_for_news(folder: Path, timeout: float) -> None:
 def _look(store: Store) -> _Sight:
     # A run that ends or begins while we read would pass for a dead one, so the lock is tried before and after.
     was_live, run = store.is_live(), store.run()
-    tasks = [task for key in run.keys if (task := store.task(key))] if run else []
-    return _Sight(run, tasks, was_live or store.is_live())
+    idle = run is not None and run.exit_status == 0 and not run.keys
+    working = last_run_with_work(store) if idle else run
+    tasks = [task for key in working.keys if (task := store.task(key))] if working else []
+    return _Sight(run, tasks, was_live or store.is_live(), idle)
 
 
 def _tell(sight: _Sight, store: Store, dossiers: Dossiers) -> None:
@@ -70,7 +75,7 @@ def _tell(sight: _Sight, store: Store, dossiers: Dossiers) -> None:
     if sight.run and sight.run.stopped:
         brief.add(clip(f"> {one_line(sight.run.stopped, 300)}", 300))
     # While a change is held nothing else is due, and the rest would only be said again with each review.
-    if held := sight.having("review"):
+    if held := sight.held:
         left = len(held) - brief.add_while_room(_held(task, dossiers) for task in held)
         brief.print(f"{left} more are held: `status` or the next `wait` names them." if left else "")
         return
@@ -78,18 +83,21 @@ def _tell(sight: _Sight, store: Store, dossiers: Dossiers) -> None:
         brief.add(clip(f"> {one_line(notice, 250)}", 250))
     notable = sight.having(*_TROUBLES, *(("working", "checking") if sight.live else ()))
     notable += [task for task in sight.having("done") if task.answer and not task.landed and not sight.live]
-    notable += [task for task in store.tasks() if task.state == "review" and task.key not in sight.keys]
+    last = sight.run and sight.run.id
+    notable += [task for task in store.tasks() if task.state == "review" and task.runs[-1] != last]
     left = len(notable) - brief.add_while_room(map(_notable, notable))
     brief.print(f"{left} more: `codex-worker status`" if left else "")
 
 
 def _verdict(sight: _Sight) -> tuple[str, str]:
-    if held := sight.having("review"):
+    if held := sight.held:
         return f"REVIEW: {counted(len(held), 'change')} to decide on.", f"read each file, then {how_to_decide()}"
     if sight.live:
         return "RUNNING: nothing needs you yet.", "`codex-worker wait`"
     if not (run := sight.run):
         return "IDLE: no run has started.", "`codex-worker run --review pm --detach`"
+    if sight.idle:  # whatever the run before it left, the same command would again find nothing
+        return "DONE: the run found no open task. What follows is from earlier runs.", "report to the user."
     if sight.having("pending", "working", "checking") or not (run.ended or sight.tasks):
         how = "ended early" if run.ended else "died"
         return f"STOPPED: the run {how}. Nothing is lost.", detached(run_command(run.options))

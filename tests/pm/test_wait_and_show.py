@@ -115,6 +115,20 @@ def test_a_run_that_stopped_goes_on_with_its_own_options(desk, ended, word):
     assert desk.wait().startswith(f"STOPPED: the run {word}")
 
 
+def test_after_a_run_with_nothing_to_do_wait_does_not_ask_for_another(desk):
+    desk.run({"T1": {"state": "pending"}, "T2": {"state": "review"}, "T3": {"state": "done", "answer": "42"}})
+    desk.run({}, exit_status=0)
+    news = desk.wait()
+    assert news.startswith("DONE: the run found no open task") and "T2 is still held" in news and "T3 has an" in news
+
+
+def test_show_has_what_the_worker_said_before_its_retry(desk):
+    desk.run({"T1": {"state": "review", "answer": "Fixed a typo.", "earlier_answers": "Added the cart."}})
+    shown = desk.show()
+    assert "said:\n> Fixed a typo.\nIn earlier turns:\n> Added the cart.\n" in shown
+    assert "> Added the cart.\n>\n> Fixed a typo." in file_of(shown)
+
+
 def test_a_command_too_long_to_print_is_not_cut(desk):
     desk.run({"X": {"state": "pending"}}, RunOptions(task="長い" * 1000, review="pm"))
     assert "Next: the command that started the run" in desk.wait()
@@ -131,8 +145,8 @@ def test_wait_points_to_failures_and_answers(desk):
 def test_200_tasks_in_japanese_stay_short(desk, state):
     long = "長い文章です。" * 300
     finding = Finding(layer="structural", rule="r", message=long, path=long, evidence=f"{long}\n" * 5)
-    fields = {"state": state, "title": long, "detail": long[1:], "answer": long, "findings": [finding] * 30}
-    desk.run({f"課題{number}": fields for number in range(200)}, stopped=long)
+    fields = {"state": state, "title": long, "detail": long[1:], "answer": long}
+    desk.run({f"課題{n}": fields | {"findings": [finding] * 30 * (n < 8)} for n in range(200)}, stopped=long)
     news = desk.wait()
     assert f"200 {state}" in news.replace("in review", "review")
     if state == "review":

@@ -163,6 +163,15 @@ def test_a_troubled_run_in_every_view(project, tmp_path):
     assert "existing folder" in project.cw("report", "--output", "no/such/file.html", expect=2).stderr
 
 
+def test_a_run_with_nothing_to_do_does_not_hide_the_one_that_did_the_work(project):
+    project.create({"T1": [makes("a")]})
+    project.cw("run")
+    assert "No open tasks" in project.cw("run").stdout
+    assert "echo made > a" in project.cw("logs").stdout
+    assert "+made" in Page(project.cw("report").stdout.strip()).text
+    assert "Tasks: 1 done" in project.cw("wait").stdout
+
+
 def test_json_lines_and_nothing_else(project):
     project.create({"T1": [makes("a")]}, gate="true")
     events = [parse_event(line) for line in project.cw("run", "--json").stdout.splitlines()]

@@ -3,9 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codex_worker.cli.views import words
-from codex_worker.cli.views.model import MAX_STEPS
+from codex_worker.cli.views.listing import list_tasks
+from codex_worker.cli.views.model import MAX_STEPS, RunView
 from codex_worker.cli.views.timeline import MAX_TICKS, Timeline
 from codex_worker.events import Reviewed
+from codex_worker.records import TaskRecord
 from codex_worker.values import Usage
 from tests.views.samples import acts, fold, gate_begins, gate_ends, moved, started, turn_begins, turn_ends, uses
 
@@ -37,7 +39,14 @@ def test_a_gate_takes_the_first_free_slot():
 
 
 def test_a_task_that_joins_a_live_run_is_shown():
-    assert fold(started(), *turn_begins("late")).tasks["late"].now.state == "working"
+    run = RunView(started(), title_of={"late": "Its title"}.get)
+    run.apply(moved("late", "working"))
+    assert (run.tasks["late"].now.state, run.tasks["late"].title) == ("working", "Its title")
+
+
+def test_a_listing_lines_up_japanese_ids():
+    records = [TaskRecord(key=name, id=name, title="Title", state="done") for name in ("課題1", "T2")]
+    assert list_tasks(records, lambda _: None) == ["課題1  done  Title", "T2     done  Title"]
 
 
 def test_a_chatty_worker_takes_bounded_memory():

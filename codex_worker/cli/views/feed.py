@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from codex_worker.cli.views.model import RunView
 from codex_worker.events import Event, RunEnded, RunStarted
+from codex_worker.records import RunRecord
 from codex_worker.store import Store
 
 POLL = 0.1  # seconds
@@ -24,6 +25,14 @@ def follow_events(store: Store, run: int) -> Iterator[list[Event]]:
         time.sleep(POLL)
 
 
+def last_run_with_work(store: Store) -> RunRecord | None:
+    """The last run, passing over those that found no open task, unless all did."""
+    last = run = store.run()
+    while run and run.exit_status == 0 and not run.keys:
+        run = store.run(run.id - 1)
+    return run or last
+
+
 def is_going(store: Store, run: int) -> bool:
     last = store.run()
     return last is not None and last.id == run and last.ended is None and store.is_live()
@@ -34,7 +43,7 @@ def read_view(store: Store, run: int) -> RunView | None:
     view = None
     for _, event in store.events(run):
         if isinstance(event, RunStarted):
-            view = RunView(event)
+            view = RunView(event, lambda task_id: store.named(task_id).title)
         elif view:
             view.apply(event)
     return view

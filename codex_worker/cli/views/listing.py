@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from codex_worker.cli.views.words import cause, counted, tokens
+from codex_worker.cli.views.words import cause, cells, counted, padded, tokens
 from codex_worker.records import TaskRecord
 from codex_worker.text import one_line
 
@@ -13,11 +13,11 @@ Advise = Callable[[TaskRecord], str | None]
 
 def list_tasks(records: Sequence[TaskRecord], advise: Advise) -> list[str]:
     """What has landed comes first, so that what needs a person ends up nearest to the prompt."""
-    width = min(MAX_ID_WIDTH, max((len(record.id) for record in records), default=0))
+    width = min(MAX_ID_WIDTH, max((cells(record.id) for record in records), default=0))
     state_width = max((len(record.state) for record in records), default=0)
     lines, for_the_pending = [], {}
     for record in sorted(records, key=lambda record: (record.state != "done", record.state != "pending")):
-        heading = f"{one_line(record.id):{width}}  {record.state:{state_width}}  {one_line(record.title, 80)}"
+        heading = f"{padded(one_line(record.id), width)}  {record.state:{state_width}}  {one_line(record.title, 80)}"
         lines.append(heading + _figures(record))
         notes, command = [cause(record.reason, record.detail)], advise(record)
         if command and record.state == "pending":

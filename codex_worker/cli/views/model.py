@@ -1,6 +1,7 @@
 """A run as its events tell it. Pure: no clock, no store, no terminal. Texts in it are not trusted."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -77,6 +78,8 @@ class GateView:
 @dataclass
 class RunView:
     started: events.RunStarted
+    title_of: Callable[[str], str] = lambda _: ""
+    """For a task that joins later, as only the first event has titles."""
     ended: events.RunEnded | None = None
     tasks: dict[str, TaskView] = field(default_factory=dict)
     gates: list[GateView] = field(default_factory=list)
@@ -126,7 +129,7 @@ class RunView:
     def _task(self, name: str) -> TaskView:
         """`approve` and `retry` can bring in a task that the run did not start with."""
         if name not in self.tasks:
-            self.tasks[name] = TaskView(name, "", [Span("pending", None, "", self.time)])
+            self.tasks[name] = TaskView(name, self.title_of(name), [Span("pending", None, "", self.time)])
         return self.tasks[name]
 
     def _move(self, task: TaskView, span: Span) -> None:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -21,8 +22,8 @@ TICK = 1  # seconds; a quiet run is redrawn only for its clocks
 class Terminal:
     """Draws on a thread of its own, so that a terminal which is slow or paused holds up no event."""
 
-    def __init__(self, started: RunStarted) -> None:
-        self._run = RunView(started)
+    def __init__(self, started: RunStarted, title_of: Callable[[str], str]) -> None:
+        self._run = RunView(started, title_of)
         self._news: list[Text] = []
         self._lock, self._changed, self._closing = threading.Lock(), threading.Event(), threading.Event()
         self._painter = threading.Thread(target=self._paint, name="codex-worker dashboard", daemon=True)

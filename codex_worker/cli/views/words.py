@@ -1,6 +1,7 @@
 """Numbers and states, as every view words them."""
 
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
@@ -39,6 +40,15 @@ def gist(text: str, limit: int) -> str:
     ends = text if len(text) <= limit * 16 else f"{text[: limit * 8]}\n…\n{text[-limit * 8 :]}"
     line, half = one_line(ends, len(ends)), (limit - 3) // 2
     return line if len(line) <= limit else f"{line[:half]} … {line[len(line) - half :]}"
+
+
+def cells(text: str) -> int:
+    """How wide `text` is on a terminal, where a Japanese character takes two cells. rich is too slow to import."""
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text if not unicodedata.combining(c))
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - cells(text))
 
 
 def tokens(count: int) -> str:
