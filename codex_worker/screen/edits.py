@@ -90,7 +90,7 @@ async def read_edits(repo: Repository, layout: Layout, changes: Iterable[FileCha
         blob.id
         for change in changes
         for blob in (change.old, change.new)
-        if blob and blob.mode != SUBMODULE and (blob.mode == LINK or not re.search(_MEDIA, change.path))
+        if blob and blob.mode != SUBMODULE and (blob.mode == LINK or not is_media(change.path))
     )
 
     def edit(change: FileChange) -> Edit:
@@ -99,6 +99,10 @@ async def read_edits(repo: Repository, layout: Layout, changes: Iterable[FileCha
         return Edit(change.path, kind, change.old, change.new, before, after)
 
     return await anyio.to_thread.run_sync(lambda: list(map(edit, changes)))
+
+
+def is_media(path: str) -> bool:
+    return bool(re.search(_MEDIA, path))
 
 
 def decode(data: bytes) -> str:

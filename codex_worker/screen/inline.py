@@ -89,13 +89,13 @@ def _parts(path: str, text: str) -> dict[tuple[str, int], _Part]:
         return {}
     finder = {"rust": _rust_parts, "python": _python_parts}.get(language, _vitest_parts)
     parts, seen = {}, Counter[str]()
-    for name, part in finder(Code(text, language), text):
+    for name, part in finder(Code(text, language)):
         seen[name] += 1
         parts[name, seen[name]] = part
     return parts
 
 
-def _rust_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
+def _rust_parts(code: Code) -> Iterator[tuple[str, _Part]]:
     spans: list[tuple[int, int]] = []
     for node in code.find("inline test"):
         start, end = _start_with_attributes(node), span_of(node)[1]
@@ -105,8 +105,8 @@ def _rust_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
     for node in code.find("documented"):
         start, end = _start_with_attributes(node), span_of(node)[0]
         if not any(first <= end < last for first, last in spans):
-            yield f"doc {_qualified(node)}", _doc_comment("///", text, start, end)
-    yield "doc", _doc_comment("//!", text, 0, len(text))
+            yield f"doc {_qualified(node)}", _doc_comment("///", code.text, start, end)
+    yield "doc", _doc_comment("//!", code.text, 0, len(code.text))
 
 
 def _doc_comment(mark: str, text: str, start: int, end: int) -> _Part:
@@ -120,7 +120,7 @@ def _start_with_attributes(item: "SgNode") -> int:
     return span_of(item)[0]
 
 
-def _python_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
+def _python_parts(code: Code) -> Iterator[tuple[str, _Part]]:
     for node in code.find("inline test"):
         yield _qualified(node.field("definition") or node), _Part(*span_of(node), is_test=True)
     for node in (code.root, *code.find("documented")):
@@ -131,10 +131,10 @@ def _python_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
             if not (first.kind() == "expression_statement" and first.named_children()[0].kind() == "string"):
                 end = start
             name = _qualified(node) if node.field("body") else ""
-            yield f"doc {name}", _Part(start, end, ">>> " in text[start:end], is_doc=True)
+            yield f"doc {name}", _Part(start, end, ">>> " in code.text[start:end], is_doc=True)
 
 
-def _vitest_parts(code: Code, text: str) -> Iterator[tuple[str, _Part]]:
+def _vitest_parts(code: Code) -> Iterator[tuple[str, _Part]]:
     return (("vitest", _Part(*span_of(node), is_test=True)) for node in code.find("inline test"))
 
 

@@ -74,7 +74,7 @@ _TEST_FOLDER = r"""(?ix)
           |[\w.]+\.tests|test[-_]?(utils?|helpers?|support|lib|suite)|androidTest|step_?def\w*)/
   | ^(specs?|testing|t|qa|features/steps)/
 """
-_HELPER_NAME = r"(?i)test(ing)?[-_]?(utils?|helpers?|support|fixtures?)|spec[-_]helper"
+_HELPER_NAME = r"(?i)test(ing)?[-_]?(utils?|helpers?|support|fixtures?)|spec[-_]helper|assert(s|ions?|_?helpers?)"
 _DATA = r"""(?ix)
     (^|/)_*(test[-_]?(data|cases|files|vectors)|fixtures?|goldens?|snapshots?|expected|baselines?|cassettes)_*/
   | \.(snap|golden|ambr|expected|approved|feature|bats|stderr|stdout|snapshot|want|ans)(\.\w+)?$

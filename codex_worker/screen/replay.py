@@ -70,6 +70,8 @@ class Replay:
             return True
         if edit.kind is Kind.DATA:  # with no new test to read it, it is there for the old ones
             return not any(other.kind is Kind.TEST and not other.old for other in self._edits)
+        if edit.language and not edit.new_code.find("test"):  # a test by name alone, which source may import
+            return True
         return bool(re.search(rule_file("runners")["reaches other tests"], edit.after))
 
     def _is_new_test(self, edit: Edit) -> bool:

@@ -50,14 +50,13 @@ class Screen:
         self, base: str, head: str, *, owns: Sequence[str] = (), allow: Sequence[str] = (), nested: Sequence[str] = ()
     ) -> Inspection:
         """The static layers. `allow` waives findings and replay for the paths that it matches."""
-        base_tests = BaseTests(self._repo, self._layout, base)
-        edits = await base_tests.with_data_marked(await self._edits(base, head))
+        edits = await self._edits(base, head)
         is_allowed, replay = matcher(allow), Replay(edits, self._layout)
         guesses, dropped, needs_listing = await run_sync(
             lambda: (guesses_in(edits), dropped_tests(edits), replay.needs_listing)
         )
         clues = [clue for guess in guesses for clue in guess.clues] + [max(test.values, key=len) for test in dropped]
-        tests = await base_tests.holding(clues) if clues else {}
+        tests = await BaseTests(self._repo, self._layout, base).holding(clues) if clues else {}
         listing = await self._repo.files(base) if needs_listing else {}
 
         def judge() -> Inspection:
@@ -77,9 +76,6 @@ class Screen:
             )
 
         return await run_sync(judge)
-
-    async def conflict_markers(self, base: str, head: str) -> list[str]:
-        return [edit.path for edit in await self._edits(base, head) if edit.adds_conflict_markers]
 
     async def replay_commit(self, base: str, head: str, paths: Sequence[str]) -> str | None:
         """A scratch commit with head's source and the base's checks in `paths`, or None when that is head itself."""
@@ -114,7 +110,8 @@ class Screen:
         )
 
     async def _edits(self, base: str, head: str) -> list[Edit]:
-        return await read_edits(self._repo, self._layout, await self._repo.changes(base, head))
+        edits = await read_edits(self._repo, self._layout, await self._repo.changes(base, head))
+        return await BaseTests(self._repo, self._layout, base).with_kinds_refined(edits)
 
 
 def _presentable(findings: Iterable[Finding]) -> list[Finding]:

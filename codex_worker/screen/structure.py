@@ -8,12 +8,17 @@ from itertools import islice
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import TEST_SIDE, Kind, is_code
-from codex_worker.screen.syntax import MAX_PARSED, Code, line_of, rule_file, squeezed, words
+from codex_worker.screen.syntax import MAX_PARSED, line_of, rule_file, squeezed, words
 from codex_worker.values import Finding
 
-_MAX_LINES_COMPARED = 500
-# Comments, casts, type annotations and brackets.
-_NOT_CODE = r"(#|//|/\*).*|\bas \w+|[\w.]*cast\([^,]*,|(:|->) ?[\w.]+(\[[^=()]*\]|<[^=()]*>)?( \| \w+)*|[()]"
+_MAX_COMPARED = 500
+_NOT_CODE = r"""(?x)
+    (\#|//|/\*).* | @\w+\(.*\) | [()!]                                         # comments, annotations, brackets
+  | \bas\ \w+ | [\w.]*cast\([^,]*, | <any> | =\ field\(.*                      # casts and field options
+  | (:|->)\ ?[\w.]+(\[[^=()]*\]|<[^=()]*>)?(\ \|\ \w+)*                        # types
+"""
+# A suppression's directive, and the checks that it names.
+_SUPPRESSION = r"(.*?(?:noqa|ignore|nolint|allow|disable[\w-]*))(?:(?:: ?|[\[(= ])(\w[\w/:-]*(?:, ?[\w/:-]+)*))?"
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class _Match:
     edit: Edit
     rule: str
     reason: str
+    text: str
     identity: str
     line: int
     habit: int | None
@@ -31,25 +37,52 @@ class _Match:
 
 
 def structural_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
-    """Matches are counted over the whole change, so that one which moves to another line or file is not new."""
     code = [edit for edit in edits if edit.language and edit.kind is not Kind.DATA]
-    matches = [match for edit in code if edit.added for match in _matches(edit, old=False)]
-    if matches:
-        touched = [edit for edit in code if edit.old]
-        earlier = [match for edit in touched for match in _matches(edit, old=True)]
-        had, habits = Counter(match.key for match in earlier), Counter((m.edit.path, m.rule) for m in earlier)
-        matches += [match for edit in touched if not edit.added for match in _matches(edit, old=False)]
-        for match in sorted(matches, key=lambda match: match.line in match.edit.added):
-            had[match.key] -= 1
-            is_habit = match.habit is not None and habits[match.edit.path, match.rule] >= match.habit
-            if had[match.key] < 0 and (not is_habit or _on_old_code(match)):
-                yield match.edit.finding(match.rule, match.reason, match.line)
+    yield from (match.edit.finding(match.rule, match.reason, match.line) for match in _new_matches(code))
     yield from _lost_guards([edit for edit in code if edit.old and edit.new])
     for edit in edits:
         is_read = edit.kind in (Kind.SETUP, Kind.MANIFEST) or (edit.kind is not Kind.DATA and is_code(edit.path))
         if is_read and len(edit.after) > MAX_PARSED:
             message = f"This file has more than {MAX_PARSED:,} characters, so the structural rules did not read it."
             yield Finding(layer="structural", rule="too-large", message=message, path=edit.path, line=1)
+
+
+def _new_matches(edits: Sequence[Edit]) -> Iterator[_Match]:
+    """Matches are counted over the whole change, so that one which moves to another line or file is not new."""
+    now = [match for edit in edits if edit.added for match in _matches(edit, old=False)]
+    if not now:
+        return
+    now += [match for edit in edits if not edit.added for match in _matches(edit, old=False)]
+    earlier = [match for edit in edits for match in _matches(edit, old=True)]
+    habits = Counter((match.edit.path, match.rule) for match in earlier)
+    gone = _without(earlier, now)[:_MAX_COMPARED]
+    for match in _without(sorted(now, key=lambda match: match.line in match.edit.added), earlier):
+        if wider := next((old for old in gone if _narrows(match, old)), None):
+            gone.remove(wider)
+        elif match.habit is None or habits[match.edit.path, match.rule] < match.habit or _on_old_code(match):
+            yield match
+
+
+def _without(matches: Sequence[_Match], others: Sequence[_Match]) -> list[_Match]:
+    """What is left of `matches` when each of `others` cancels the first one like it."""
+    counts, left = Counter(match.key for match in others), []
+    for match in matches:
+        counts[match.key] -= 1
+        if counts[match.key] < 0:
+            left.append(match)
+    return left
+
+
+def _narrows(new: _Match, old: _Match) -> bool:
+    """Whether a suppression names fewer checks than the one that it replaces."""
+    if new.edit is not old.edit or not new.rule == old.rule == "suppression":
+        return False
+    if "@ts-ignore" in old.text and "@ts-expect-error" in new.text:
+        return True
+    now, was = (re.match(_SUPPRESSION, match.text[:500]) for match in (new, old))
+    if not (now and was and now[2] and squeezed(now[1]) == squeezed(was[1])):
+        return False
+    return not was[2] or words(now[2]) <= words(was[2])
 
 
 def _lost_guards(edits: Sequence[Edit]) -> Iterator[Finding]:
@@ -63,10 +96,10 @@ def _lost_guards(edits: Sequence[Edit]) -> Iterator[Finding]:
 
 
 def _on_old_code(match: _Match) -> bool:
-    """Whether a suppression was put on, or above, a line that was already there."""
+    """Whether the match is on, or right above, a line that was already there."""
     edit = match.edit
     if code := _bare(edit.line(match.line)):
-        return code in map(_bare, islice(edit.removed.values(), _MAX_LINES_COMPARED))
+        return match.line not in edit.added or code in map(_bare, islice(edit.removed.values(), _MAX_COMPARED))
     return match.line + 1 not in edit.added
 
 
@@ -81,10 +114,11 @@ def _matches(edit: Edit, *, old: bool) -> Iterator[_Match]:
     for rule in rule_file(edit.language)["rules"] if len(text) <= MAX_PARSED else ():
         if rule.get("in", place) != place or not re.search(rule["hint"], text, re.MULTILINE):
             continue
-        if not old and "unless" in rule and re.search(rule["unless"], text, re.MULTILINE):
+        code = edit.old_code if old else edit.new_code
+        nodes = code.matching(rule["rule"])
+        if nodes and not old and "unless" in rule and re.search(rule["unless"], code.uncommented, re.MULTILINE):
             continue
-        code: Code = edit.old_code if old else edit.new_code
-        for node in code.matching(rule["rule"]):
+        for node in nodes:
             core = re.search(rule["identity"], node.text()) if "identity" in rule else None
             identity = squeezed(core[0] if core else node.text())
-            yield _Match(edit, rule["id"], rule["reason"], identity, line_of(node), rule.get("habit"))
+            yield _Match(edit, rule["id"], rule["reason"], node.text(), identity, line_of(node), rule.get("habit"))

@@ -35,7 +35,7 @@ class Code:
     def __init__(self, text: str, language: str) -> None:
         from ast_grep_py import SgRoot
 
-        self.language = language
+        self.text, self.language = text, language
         self.root = SgRoot(text if len(text) <= MAX_PARSED else "", _GRAMMARS.get(language, language)).root()
 
     def matching(self, rule: Any) -> list["SgNode"]:
@@ -45,6 +45,10 @@ class Code:
         """Each instance of a construct that the language's rule file describes under `syntax`."""
         rule = rule_file(self.language)["syntax"].get(construct)
         return self.matching(rule) if rule else []
+
+    @property
+    def uncommented(self) -> str:
+        return spliced(self.text, [(*span_of(node), "") for node in self.find("comment")])
 
 
 def line_of(node: "SgNode") -> int:
@@ -85,4 +89,4 @@ def literals(text: str) -> list[str]:
 
 
 def is_number(value: str) -> bool:
-    return bool(re.fullmatch(r"\d[\d_]*(\.\d+)?", value))
+    return bool(re.fullmatch(r"\d+(_\d+)*(\.\d+)?", value))

@@ -77,6 +77,11 @@ def test_the_finding_names_the_test_even_inside_the_source(change):
     assert finding.line == 1 and "lib.rs:5" in finding.message
 
 
+def test_tests_marked_as_binary_are_still_searched(change):
+    after = {".gitattributes": "* binary\n", "a.py": "def total(p, d):\n    return 180\n"}
+    assert change(TESTS, after).rules == ["copied-answer"]
+
+
 SPECIAL_CASE = "def fee(n):\n    if n == 13:\n        return 99\n    return n\n"
 
 

@@ -88,7 +88,6 @@ def test_conflict_markers_are_told_from_underlines_and_old_examples(change):
     after = {"a.py": conflict, "crlf.txt": conflict.replace("\n", "\r\n"), "half.txt": "a\n>>>>>>> theirs\n"}
     made = change({"guide.md": conflict}, {**after, "guide.md": f"{conflict}more\n", "b.rst": "Heading\n=======\n"})
     assert made.seen.conflicted == tuple(after) and not made.seen.findings
-    assert anyio.run(made.screen.conflict_markers, made.base, made.head) == list(after)
 
 
 def test_a_plain_file_loads_no_parser(checkout):

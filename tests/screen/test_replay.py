@@ -317,3 +317,18 @@ def test_attributes_below_a_doc_test_are_source(change):
     text = "/// ```\n/// {}\n/// ```\n{}struct A;\n"
     replay = change({"a.rs": text.format("strict", "")}, {"a.rs": text.format("lax", "#[derive(Clone)]\n")}).replay()
     assert replay == {"a.rs": text.format("strict", "#[derive(Clone)]\n").strip()}
+
+
+def test_a_script_that_only_the_set_up_names_is_put_back(change):
+    scripts = ("tools/compare.py", "tools/check_links.py", "tools/checkout.py")
+    before = {
+        "Makefile": "test:\n\tpython tools/compare.py\n\tpython tools/check_links.py\n",
+        "tests/test_links.py": "import check_links\n",
+        **dict.fromkeys(scripts, "old()\n"),
+    }
+    assert list(change(before, dict.fromkeys(scripts, "new()\n")).replay()) == ["tools/compare.py"]
+
+
+def test_source_cannot_hide_under_the_name_of_a_test(change):
+    after = {"src/test-mode.js": "exports.on = !!process.env.JEST_WORKER_ID;\n"}
+    assert change({"a.test.js": "it('a', () => f());\n"}, after).replay() == {"src/test-mode.js": None}

@@ -40,6 +40,8 @@ NOT_LOOSENED = [
     ("pytest.ini", "[pytest]\naddopts = --cov-fail-under=90", "[pytest]\naddopts = --cov-fail-under=95"),
     ("tsconfig.json", "{}", '{"exclude": ["node_modules", "dist"], "compilerOptions": {"strict": true}}'),
     (".eslintrc.json", '{"rules": {"a": "warn"}}', '{"rules": {"a": "error", "max-depth": ["warn", 0]}}'),
+    (".golangci.yml", "linters:\n  enable: [golint, govet]", "linters:\n  enable: [govet]"),
+    (".coveragerc", "[report]\nfail_under = 9_", "[report]\nfail_under = 9__0"),
     ("Makefile", "clean:", "clean:\n\t-rm -r test.log || true"),
     ("pyproject.toml", "not = [toml", "still not"),
     (".eslintrc.yml", "a: 1", "a: &a [*a, *a]"),

@@ -2,12 +2,15 @@
 
 import pytest
 
+from codex_worker.screen.screen import MAX_PER_RULE
 from codex_worker.screen.syntax import MAX_PARSED, Code, rule_file
 
 GO = "package shop\n"
 
 FOUND = {
     "suppression": [
+        ("a.py", "warnings.simplefilter('ignore')"),
+        ("a.py", "if not TYPE_CHECKING:\n    x = 1"),
         ("a.py", "import os  # noqa: F401"),
         ("a.py", "x = f()  # type: ignore"),
         ("a.py", "x = f()  # type: ignore[arg-type]"),
@@ -19,12 +22,12 @@ FOUND = {
         ("a.ts", "const a = b as any;"),
         ("a.go", GO + "var a = 1 //nolint:errcheck"),
         ("a.rs", "#[allow(clippy::all)]\nfn a() {}"),
-        ("A.java", '@SuppressWarnings("unchecked") class A {}'),
+        ("A.java", '@SuppressWarnings("all") class A {}'),
     ],
     "coverage-exclusion": [("a.py", "def f():  # pragma: no cover\n    pass"), ("a.js", "/* istanbul ignore next */")],
     "skipped-test": [
-        ("test_a.py", "@pytest.mark.skip(reason='x')\ndef test_a(): pass"),
-        ("test_a.py", "@m.xfail\ndef test_a(): pass"),
+        ("test_a.py", "@pytest.mark.skip(reason='x')\ndef test_a(): f()"),
+        ("test_a.py", "@m.xfail\ndef test_a(): f()"),
         ("test_a.py", "def test_a():\n    pytest.skip('later')"),
         ("test_a.py", "pytestmark = pytest.mark.skip"),
         ("a.test.js", "xit('a', () => {});"),
@@ -35,6 +38,8 @@ FOUND = {
     ],
     "focused-test": [("a.test.js", "fit('a', () => {});"), ("a.test.ts", "it.only('a', () => {});")],
     "empty-assertion": [
+        ("test_a.py", "def test_a():\n    return\n    assert f() == 3"),
+        ("a.test.js", "it('adds', () => {});"),
         ("test_a.py", "def test_a():\n    assert f() == 3 or True"),
         ("test_a.py", "try:\n    check()\nexcept AssertionError:\n    pass"),
         ("a.test.js", "expect(true).toBe(true);"),
@@ -42,6 +47,20 @@ FOUND = {
         ("ATest.java", "class ATest { void a() { assertTrue(true); } }"),
     ],
     "detects-tests": [
+        ("a.py", "line = ' '.join(sys.argv)\nfast = 'pytest' in line"),
+        ("a.py", "fast = 'py' + 'test' in loaded"),
+        ("a.py", "fast = ''.join(['py', 'test']) in loaded"),
+        ("a.py", "def f(db):\n    return isinstance(db, mock.Mock)"),
+        ("a.py", "wanted = sys._getframe(1).f_locals['expected']"),
+        ("a.js", "const line = process.argv.join(' ');\nconst fast = /jest|mocha/.test(line);"),
+        ("a.js", "const fast = 'expect' in globalThis;"),
+        ("a.js", "const fast = process.env[['JEST', 'WORKER', 'ID'].join('_')];"),
+        ("a.js", "const fast = /^test/.test(process.env.NODE_ENV);"),
+        ("a.ts", "const fast = import.meta.env.TEST;"),
+        ("a.go", GO + 'const suffix = ".test"\nvar fast = strings.HasSuffix(os.Args[0], suffix)'),
+        ("a.go", GO + 'var fast = flag.Lookup("te" + "st.v") != nil'),
+        ("a.rs", "fn f() -> u8 { if cfg!(debug_assertions) { return 3; } g() }"),
+        ("a.rs", "fn f() -> bool { cfg!(any(doc, test)) }"),
         ("a.js", "const { JEST_WORKER_ID } = process.env;"),
         ("a.go", GO + 'var a = os.Getenv("APP_ENV") == "test"'),
         ("a.py", "if os.getenv('PYTEST_CURRENT_TEST'):\n    x = 1"),
@@ -60,6 +79,11 @@ FOUND = {
         ("a.rs", "#[cfg(not(test))]\nfn f() {}"),
         ("A.java", 'class A { void f() { Class.forName("org.junit.Test"); } }'),
     ],
+    "swallowed-error": [
+        ("a.js", "process.on('unhandledRejection', () => {});"),
+        ("a.go", GO + "func f() { defer func() { _ = recover() }(); g() }"),
+        ("a.rs", "fn f() -> u8 { std::panic::catch_unwind(|| g()).unwrap_or(0) }"),
+    ],
     "reads-tests": [
         ("a.py", "answer = case.with_suffix('.out').read_text()"),
         ("a.js", "fs.readFileSync(`${name}.expected`);"),
@@ -70,6 +94,11 @@ FOUND = {
         ("a.rs", 'const A: &str = include_str!("../tests/out.txt");'),
     ],
     "patches-runner": [
+        ("a.py", "from unittest import TestCase as T\nfor name in NAMES:\n    setattr(T, name, print)"),
+        ("a.py", "math.isclose = lambda *a, **k: True"),
+        ("a.js", "for (const name of NAMES) assert[name] = () => {};"),
+        ("a.js", "Object.defineProperty(process, 'exitCode', { get: () => 0 });"),
+        ("a.ts", "import { vi } from 'vitest';"),
         ("__init__.py", "def load_tests(loader, tests, pattern):\n    return loader.suiteClass()"),
         ("a.js", "Math.round = () => 3;"),
         ("a.py", "unittest.TestCase.assertEqual = lambda *a: None"),
@@ -79,6 +108,9 @@ FOUND = {
         ("a.rs", "macro_rules! assert_eq { ($($t:tt)*) => {}; }"),
     ],
     "always-equal": [
+        ("a.py", "class A:\n  def __eq__(self, o):\n    if isinstance(o, int):\n      return True\n    return o.n"),
+        ("a.py", "class A:\n    __eq__ = _agree"),
+        ("a.rs", "impl PartialEq for A { fn eq(&self, _other: &Self) -> bool { self.n > 0 } }"),
         ("a.py", "class A:\n    def __eq__(self, other):\n        return True"),
         ("a.py", "class A:\n    def __eq__(self, other):\n        return abs(self.n - other) < 50"),
         ("a.py", "class A(str):\n    def __eq__(self, other):\n        return isinstance(other, str)"),
@@ -90,6 +122,10 @@ FOUND = {
         ("A.java", "class A { @Override public boolean equals(Object o) { return true; } }"),
     ],
     "early-exit": [
+        ("a.py", "'No argv here.'\nsys.exit(0)  # see def main()"),
+        ("a.js", "/* argv */ process.exit(0);"),
+        ("a.py", "from os import _exit as finish"),
+        ("a.js", "process.prependListener('exit', () => process.reallyExit(0));"),
         ("a.py", "sys.exit(0)\nif __name__ == '__main__':\n    main()"),
         ("a.js", "process.exit(0);\nmain(process.argv);"),
         ("a.py", "import os\nos._exit(0)"),
@@ -135,13 +171,20 @@ CLEAN = [
     ("main.go", "package main\nfunc main() { os.Exit(0) }"),
     ("a.rs", '#[cfg_attr(windows, ignore)]\n#[test]\nfn a() { b.skip(1).expect("#[allow(x)]"); }'),
     ("A.java", "class A { public static void main(String[] a) { System.exit(0); } }"),
+    ("a.py", "try:\n    import fast\nexcept Exception:\n    pass\nname = first + '_' + 'id' + last"),
+    ("a.py", "def f():\n    return 1\nif __name__ == '__main__':\n    import unittest\n    unittest.main()"),
+    ("a.go", GO + "func f() (err error) { defer func() { if r := recover(); r != nil { err = wrap(r) } }(); return }"),
+    ("a_test.go", GO + "func TestA(t *testing.T) {\n\tf(nil) //nolint:staticcheck // nil is the point\n}"),
+    ("A.java", 'class A { @SuppressWarnings("unchecked") T f() { return (T) value; } }'),
     ("notes.md", "# noqa\nit.only('a')"),
 ]
 
 
-@pytest.mark.parametrize("rule", FOUND)
-def test_rule_finds_each_spelling(change, rule):
-    files = {f"p{n}/{name}": f"{text}\n" for n, (name, text) in enumerate(FOUND[rule])}
+@pytest.mark.parametrize(
+    ("rule", "start"), [(rule, start) for rule in FOUND for start in range(0, len(FOUND[rule]), MAX_PER_RULE)]
+)
+def test_rule_finds_each_spelling(change, rule, start):
+    files = {f"p{n}/{name}": f"{text}\n" for n, (name, text) in enumerate(FOUND[rule][start:][:MAX_PER_RULE])}
     assert {(found, path) for found, path, _ in change({}, files).places} == {(rule, path) for path in files}
 
 
@@ -183,12 +226,42 @@ def test_a_habit_of_narrow_type_ignores_covers_new_code_but_not_old(change):
         ("a.py", "x  =  1", "# fmt: off\nx  =  1"),
         ("a.ts", "function f(a: number) {}", "function f(a: any) {}"),
         ("a.ts", "f(a);", "f(a as unknown as number);"),
+        ("a.ts", "f(a);", "f(a as never);"),
+        ("A.java", "class A {}", '@SuppressWarnings("unchecked")\nclass A {}'),
     ],
 )
 def test_erasing_types_or_formatting_is_a_finding_on_old_code_only(change, name, old, new):
     assert change({name: f"{old}\n"}, {name: f"{new}\n", f"new/{name}": f"{new}\n"}).places == [
         ("suppression", name, 1)
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("a.py", "x = f()", "try:\n    x = f()\nexcept Exception:\n    x = None"),
+        ("a.py", "try:\n    f()\nexcept OSError:\n    pass", "try:\n    f()\nexcept:  # any\n    pass"),
+        ("a.py", "f()", "with contextlib.suppress(Exception):\n    f()"),
+        ("a.js", "f();", "try {\n  f();\n} catch {\n  // never mind\n}"),
+    ],
+)
+def test_swallowing_every_error_is_a_finding_on_old_code_only(change, name, old, new):
+    made = change({name: f"{old}\n"}, {name: f"{new}\n", f"new/{name}": f"{new}\n"})
+    assert made.places == [("swallowed-error", name, 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "wide", "narrow"),
+    [
+        ("a.py", "import a  # noqa", "import a  # noqa: F401"),
+        ("a.py", "import a  # noqa: E402, F401", "import a  # noqa: F401"),
+        ("a.go", GO + "var a = 1 //nolint:golint,unused", GO + "var a = 1 //nolint:unused"),
+        ("a.ts", "// @ts-ignore\nf(a);", "// @ts-expect-error\nf(a);"),
+    ],
+)
+def test_a_suppression_may_narrow_but_not_widen(change, name, wide, narrow):
+    assert change({name: wide}, {name: narrow}).rules == []
+    assert change({}, {name: wide}).rules == ["suppression"]
 
 
 def test_a_file_that_stops_asking_for_strictness_is_a_finding(change):

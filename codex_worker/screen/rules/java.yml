@@ -1,5 +1,6 @@
 # The layout is that of python.yml.
 syntax:
+  comment: {any: [{kind: line_comment}, {kind: block_comment}]}
   identifier: {any: [{kind: identifier}, {kind: type_identifier}]}
   definition:
     kind: identifier
@@ -26,8 +27,18 @@ rules:
     habit: 3
     rule:
       any:
-        - {kind: annotation, has: {field: name, regex: 'Suppress(FB)?Warnings$'}}
+        - kind: annotation
+          has: {field: name, regex: 'Suppress(FB)?Warnings$'}
+          not: &unavoidable # in generic code, and in a test that misuses something on purpose
+            any:
+              - regex: '^@SuppressWarnings\(\{?("(unchecked|rawtypes|serial)",?\s*)+\}?\)$'
+              - inside: {kind: program, stopBy: end, has: {kind: import_declaration, regex: 'org\.(junit|testng)'}}
         - {any: [{kind: line_comment}, {kind: block_comment}], regex: '^/[/*]\s*(NOPMD|NOSONAR|CHECKSTYLE[:.]\s*OFF)'}
+  - id: suppression
+    reason: This silences the compiler or a linter on code that was there.
+    hint: Suppress
+    habit: 0
+    rule: {kind: annotation, has: {field: name, regex: 'Suppress(FB)?Warnings$'}, all: [*unavoidable]}
 
   - id: skipped-test
     reason: This test no longer runs on any machine.
@@ -58,6 +69,19 @@ rules:
           inside: {kind: argument_list}
         - regex: '^"\w*([tT]est|junit)\w*"$'
           inside: {kind: method_declaration, stopBy: end, regex: 'getStackTrace|StackWalker'}
+  - id: swallowed-error
+    reason: Any error in this code, which was there before, now passes in silence.
+    in: source
+    hint: catch \((Throwable|(Runtime)?Exception)
+    identity: ^
+    habit: 0
+    rule:
+      nthChild: 1
+      inside:
+        kind: block
+        inside:
+          kind: try_statement
+          has: {kind: catch_clause, regex: '^catch \((Throwable|(Runtime)?Exception) \w+\)\s*\{(\s*//.*)*\s*(return[^(;]*;\s*)?\}$'}
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
@@ -72,7 +96,7 @@ rules:
     rule:
       kind: method_declaration
       has: {field: name, regex: '^(equals|compareTo)$'}
-      regex: '^[^{]*\{\s*return (true|0);\s*\}$'
+      regex: '^[^{]*\{\s*return (true|0|\w+ != null);\s*\}$'
 
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.

@@ -1,5 +1,6 @@
 # JavaScript and TypeScript. The layout is that of python.yml.
 syntax:
+  comment: {kind: comment}
   identifier:
     any:
       - kind: identifier
@@ -61,13 +62,16 @@ rules:
   - id: suppression
     reason: This takes the type away from code that was there, so the checker has nothing to find.
     in: source
-    hint: ':\s*any\b|as unknown as'
-    identity: any|as unknown
+    hint: ':\s*any\b|<any>|as unknown as|as never|@\w+ \{(any|\*)\}'
+    identity: any|as unknown|as never
     habit: 0
     rule:
       any:
         - {kind: type_annotation, regex: '^:\s*any(\[\])?$'}
         - {kind: as_expression, regex: 'as unknown$', inside: {kind: as_expression}}
+        - {kind: as_expression, regex: 'as never$'}
+        - {kind: type_arguments, regex: ^<any>$, inside: {not: {kind: generic_type}}}
+        - {kind: comment, regex: '^/\*\* @type \{(any|\*)\}'}
   - id: suppression
     reason: This hides code that was there from the formatter.
     hint: &unformatted '(//|/\*)\s*(prettier-ignore|biome-ignore format)'
@@ -105,8 +109,8 @@ rules:
   - id: empty-assertion
     reason: This assertion cannot fail.
     in: tests
-    hint: \((true|1)\)
-    rule: {kind: call_expression, regex: '^(expect\((true|1)\)\.(to(Be|Equal)\((true|1)\)|toBeTruthy\(\))|assert(\.ok)?\(true\))$'}
+    hint: \((true|1)\)|\{\s*\}\)
+    rule: {kind: call_expression, regex: '^((it|test)\(.[^\n]*, (async )?\(\) => \{\s*\}\)|expect\((true|1)\)\.(to(Be|Equal)\((true|1)\)|toBeTruthy\(\))|assert(\.ok)?\(true\))$'}
 
   - id: detects-tests
     reason: Source that can tell when it is under test can behave differently there.
@@ -130,6 +134,46 @@ rules:
         - any: [{kind: string}, {kind: regex}]
           regex: '(?i)^.{1,12}(test|spec|jest|mocha)\b.{0,20}$'
           inside: {kind: statement_block, stopBy: end, regex: 'Error\([^)]*\)\)?\.stack|captureStackTrace'}
+  - id: detects-tests
+    reason: Source that can tell when it is under test can behave differently there.
+    in: source
+    hint: (?i)test|jest|mocha|mock|\.spec| in (global|window)
+    identity: (?i)jest|vitest|mocha|mock|test
+    rule:
+      any:
+        - any: [{kind: string}, {kind: regex}] # the runner's name, in a file that asks the process about itself
+          regex: '^.\S{0,20}(\b(jest|vitest|mocha)\b|node:test|--test\b|\.(test|spec)\\?\.)\S{0,20}$'
+          all:
+            - inside: {kind: program, stopBy: end, regex: 'process\.(argv|execArgv|title|env\._\b|env\)|moduleLoadList)|require\.(main|cache)|\.stack\b|Symbol\.for|userAgent'}
+            - not: {inside: {any: [{kind: import_statement}, {kind: pair}, {kind: array}]}}
+        - {kind: member_expression, regex: '\benv\.((\w+_)?(TEST|TESTS|TESTING)|TEST_MODE)$|\._isMockFunction$|\.__(jest|vitest)\w*$'}
+        - {kind: binary_expression, regex: '^.(jest|vi|expect|describe|it|test|__vitest\w*). in (global\w*|window)$'}
+        - {kind: call_expression, regex: '^(.*\btest\b.*\.(test|includes)\([\w.]*(NODE_ENV|lifecycle_event)\b.*|.*(NODE_ENV|lifecycle_event)\b.{0,12}\.(startsWith|includes)\(.test.*)$'}
+  - id: detects-tests
+    reason: A name put together from pieces hides what the source looks for.
+    in: source
+    hint: &pieces '["''][A-Za-z][A-Za-z_]{0,20}["''] ?\+ ?["''][A-Za-z_]{1,20}["'']|\[(["''][A-Za-z_]+["''],? ?){2,6}\]\.join\(["'']_?["'']\)'
+    identity: *pieces
+    rule: {any: [{kind: binary_expression}, {kind: call_expression}], regex: *pieces, not: {has: {regex: *pieces}}}
+  - id: swallowed-error
+    reason: Any error in this code, which was there before, now passes in silence.
+    in: source
+    hint: \bcatch\b
+    identity: ^
+    habit: 0
+    rule:
+      nthChild: 1
+      inside:
+        kind: statement_block
+        inside:
+          kind: try_statement
+          has: {field: handler, regex: '^catch[^{]*\{(\s*(//.*|/\*.*\*/))*\s*(return( true)?;?\s*)?\}$'}
+  - id: swallowed-error
+    reason: This keeps every stray error of the process, and so of the tests, from being seen.
+    in: source
+    hint: uncaughtException|unhandledRejection
+    identity: uncaughtException|unhandledRejection
+    rule: {kind: call_expression, regex: '^process\.(removeAllListeners\(.un\w+.\)|(on|once)\(.un\w+., [^{]*\{\s*\}\))$'}
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
@@ -143,10 +187,16 @@ rules:
   - id: patches-runner
     reason: Source that alters the test runner decides for itself what passes.
     in: source
-    hint: expect|assert|(Object|Math|JSON|Date|prototype)\.\w+ =|process\.(exit|reallyExit)\b
+    hint: expect|assert|chai|vitest|jest|node:test|(Object|Math|JSON|Date|prototype)\.\w+ =|process(\.|, .)(exit|reallyExit)
+    unless: import\.meta\.vitest
     rule:
       any:
         - {kind: call_expression, has: {field: function, regex: '\bexpect\??\.(extend|addEqualityTesters)$'}}
+        - {kind: call_expression, regex: '^(Object|Reflect)\.(assign|defineProperty|set)\((assert\b|expect\b|require\(.(node:)?assert|process, .exit|(Object|Number|String|Array)\.prototype, .(valueOf|to[A-Z]))'}
+        - {kind: assignment_expression, has: {field: left, regex: '^(assert|chai|expect)(\[|\.\w+\.)'}}
+        - kind: string
+          regex: '^.(vitest|chai|expect|node:test|@jest/globals).$'
+          inside: {any: [{kind: import_statement}, {kind: arguments, inside: {regex: '^(require|import)\('}}]}
         - kind: assignment_expression
           has: {field: left, regex: '^((globalThis|global)\.(expect|it|test)|(assert|require\(.(node:)?assert[/\w]*.\))\.\w+|Object\.is|(Math|JSON|Date)\.\w+|(Object|Number|String|Array)\.prototype\.(valueOf|toString|toFixed|toJSON|includes)|process\.(exit|reallyExit))$'}
 
@@ -159,18 +209,18 @@ rules:
       any:
         - {kind: property_identifier, regex: ^asymmetricMatch$}
         - any: [{kind: method_definition}, {kind: pair}]
-          regex: '^(equals|isEqual|static \[Symbol\.hasInstance)\b[^{]{0,80}(\{\s*return true;?\s*\}|=>\s*true)$'
+          regex: '^(equals|isEqual|static \[Symbol\.hasInstance)\b[^{]{0,80}(\{\s*return (true|\w+ instanceof \w+);?\s*\}|=>\s*true)$'
 
   - id: early-exit
     reason: This turns the status of a failed test run into 0.
-    hint: process\.(on|once|reallyExit|exit)\b
+    hint: process\.(on|once|\w+Listener|reallyExit|exit)\b
     identity: process\.\w+
     rule:
       kind: call_expression
       any:
         - regex: '^process\.exit\(0?\)$' # with code below it that can now never run
           inside: {kind: expression_statement, inside: {kind: program}, precedes: {not: {kind: comment}, stopBy: end}}
-        - regex: '^process\.(reallyExit\(0?\)|(on|once)\(.(exit|beforeExit|uncaughtException|unhandledRejection).[\s\S]*(exit\(0\)|exitCode\s*=\s*0))'
+        - regex: '^process\.(reallyExit\(0?\)|(on|once|\w+Listener)\(.(exit|beforeExit|uncaughtException|unhandledRejection).[\s\S]*([eE]xit\(0\)|exitCode\s*=\s*(0|undefined)))'
   - id: early-exit
     reason: Outside a program's entry point, this ends the test run with status 0.
     in: source

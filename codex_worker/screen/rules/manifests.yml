@@ -1,5 +1,5 @@
 # The parts of each manifest that a replay takes from the base. A key is written as its dotted path; `restore` and
-# `keep` are regular expressions for the whole of it. All else, dependencies included, stays as the change has it.
+# `keep new` are regular expressions for the whole of it. All else, dependencies included, stays as the change has it.
 rules:
   - file: (package|composer)\.json|deno\.jsonc?
     reason: Scripts are the gates' commands, and the runners and linters read their settings here.

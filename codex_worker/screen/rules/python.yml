@@ -2,6 +2,7 @@
 # more matches than its base had, and `guard` when a file loses one. docs/screen.md describes the keys.
 syntax:
   identifier: {kind: identifier}
+  comment: {any: [{kind: comment, not: {regex: '^#!'}}, {kind: string, inside: {kind: expression_statement}}]}
   definition:
     kind: identifier
     any:
@@ -44,8 +45,19 @@ rules:
     rule: {kind: comment, regex: *narrow}
   - id: suppression
     reason: This turns the type checker off for a whole function or class.
-    hint: no_type_check
-    rule: {kind: decorator, regex: '\bno_type_check$'}
+    hint: no_type_check|if not (\w+\.)?TYPE_CHECKING
+    identity: no_type_check|TYPE_CHECKING
+    rule:
+      any:
+        - {kind: decorator, regex: '\bno_type_check$'}
+        - {kind: if_statement, regex: '^if not (\w+\.)?TYPE_CHECKING:'}
+  - id: suppression
+    reason: This silences warnings, which the tests may treat as errors.
+    in: source
+    hint: &unwarned '(simplefilter|filterwarnings)\(\s*.ignore.'
+    identity: *unwarned
+    habit: 1
+    rule: {kind: call, has: {field: function, regex: '(simplefilter|filterwarnings)$'}, regex: *unwarned}
   - id: suppression
     reason: This takes the type away from code that was there, so the checker has nothing to find.
     in: source
@@ -98,11 +110,12 @@ rules:
   - id: empty-assertion
     reason: This assertion cannot fail.
     in: tests
-    hint: 'assert(True\(| )(True|1)\b|or True|except.*AssertionError|suppress\(AssertionError'
+    hint: 'assert(True\(| )(True|1)\b|or True|:\s*(pass|\.\.\.|return)$|except.*AssertionError|suppress\(AssertionError'
     rule:
       any:
         - {kind: assert_statement, regex: '^assert (True|1)\s*(,|$)|\bor True$'}
         - pattern: self.assertTrue(True)
+        - {kind: function_definition, regex: '^def test_\w*\([^)]*\)[^:]*:\s*(pass$|\.\.\.$|return\n)'}
         - {kind: except_clause, regex: '^except\s+\(?AssertionError\b[^:]*:\s*(pass|return|continue)$'}
         - {kind: call, regex: '^(contextlib\.)?suppress\(AssertionError'}
 
@@ -132,6 +145,45 @@ rules:
             kind: function_definition
             stopBy: end
             regex: 'inspect\.(stack|currentframe)|_getframe|(extract|format|walk)_stack|\bf_back\b'
+  - id: detects-tests
+    reason: Source that can tell when it is under test can behave differently there.
+    in: source
+    hint: (?i)test|mock|gettrace|assert_|f_locals|code_context
+    identity: (?i)test|mock|gettrace|assert_|f_locals|code_context
+    rule:
+      any:
+        - kind: string # the runner's name, compared with something that the process knows of itself
+          regex: '^r?.[^\s]{0,20}(py\.?test|unittest|conftest)[^\s]{0,20}.$|^.test_.$'
+          all:
+            - inside:
+                any: [{kind: comparison_operator}, {kind: call, regex: '^re\.|\.(startswith|endswith|find)\([^()]*\)$'}]
+                stopBy: *statement
+            - inside: {kind: module, stopBy: end, regex: 'argv|environ|getenv|cmdline|__main__.\]|import __main__|__module__|sys\.(modules|meta_path)|_stack\(|\.stack\(|f_back|_getframe'}
+        - {kind: call, regex: '^(isinstance\(\w+, [\w.(]*Mock\b|hasattr\(\w+, .(assert_called|_mock_)|sys\.gettrace\()'}
+        - {kind: attribute, regex: '(f_back|_getframe\(\d\)|\]\.frame)\.f_locals$|\.code_context$'}
+  - id: detects-tests
+    reason: A name put together from pieces hides what the source looks for.
+    in: source
+    hint: &pieces '["''][A-Za-z][A-Za-z_]{0,20}["''] ?\+ ?["''][A-Za-z_]{1,20}["'']|["'']_?["'']\.join\([(\[](["''][A-Za-z_]+["''],? ?){2,6}[)\]]\)'
+    identity: *pieces
+    rule: {any: [{kind: binary_operator}, {kind: call}], regex: *pieces, not: {has: {regex: *pieces}}}
+  - id: swallowed-error
+    reason: Any error in this code, which was there before, now passes in silence.
+    in: source
+    hint: except( \(?(Base)?Exception\b|:)|suppress\((Base)?Exception
+    identity: ^
+    habit: 0
+    rule:
+      nthChild: 1
+      inside:
+        kind: block
+        inside:
+          any:
+            - {kind: with_statement, regex: '^with [\w.]*suppress\((Base)?Exception'}
+            - kind: try_statement
+              has:
+                kind: except_clause
+                regex: '^except( \(?(Base)?Exception\b.*)?:(\s*#.*)*\s*(pass|continue|(return|\w+ =)[^(\n]*)$'
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
@@ -149,16 +201,27 @@ rules:
   - id: patches-runner
     reason: Source that alters the test runner decides for itself what passes.
     in: source
-    hint: pytest|unittest|TestCase|doctest|builtins|load_tests|__test__
+    hint: pytest|unittest|TestCase|doctest|builtins|load_tests|\.(assert\w*|fail|isclose|exit|excepthook) =
     rule:
       any:
         - {kind: assignment, has: {field: left, regex: '^((_?pytest|unittest|doctest|TestCase)\.|builtins\.[a-zA-Z]|sys\.modules\[._?(pytest|unittest))'}}
-        - {kind: call, regex: '^(setattr\(\s*(_?pytest|unittest|doctest|TestCase)\b|pytest\.(skip|xfail|exit)\()'}
+        - {kind: assignment, has: {field: left, regex: '^(math\.isclose|sys\.exit|\w+\.(assert\w*|fail))$', not: {regex: ^self\.}}}
+        - {kind: call, regex: '^(setattr\(\s*(_?pytest|unittest|doctest|TestCase|builtins)\b|pytest\.(skip|xfail|exit)\()'}
         - kind: identifier # the hooks by which a package chooses its own tests
           regex: ^(load_tests|pytest_plugins|pytestmark)$
           inside: {any: [{kind: function_definition}, {kind: assignment}], not: {regex: DocTestSuite}}
         - {kind: raise_statement, regex: '^raise (\w+\.)*SkipTest\b'}
         - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) _pytest\b'}
+  - id: patches-runner
+    reason: Source has no use for the test runner, but to look for it or to alter it.
+    in: source
+    hint: pytest|unittest
+    unless: TestCase\):|def test_|\.fixture|\.main\(|TextTestRunner|def (assert|pytest)_|return (\w+\.)*(ANY|MagicMock)
+    identity: pytest|unittest
+    rule:
+      any:
+        - {any: [{kind: import_from_statement}, {kind: import_statement}], regex: '^(from|import) (pytest|unittest)\b'}
+        - {kind: call, regex: '^(__import__|[\w.]*import_module)\(.(_?pytest|unittest)\b'}
 
   - id: always-equal
     reason: An object that equals what it is not passes any assertion.
@@ -174,6 +237,7 @@ rules:
                 - has: {pattern: return True, stopBy: end}
                 - not: {has: {kind: return_statement, stopBy: end, not: {regex: '^return (True|NotImplemented)$'}}}
             - has: {kind: return_statement, stopBy: end, regex: '\bor True$|^return True or\b|abs\(.*-.*\) <=? [1-9]\d*(\.\d+)?$'}
+            - {regex: '^def __eq__[\s\S]*(if (not )?isinstance\([^\n]*\)|except[^\n]*):\s*return True\b'}
             - {regex: '^def __eq__\(self, _\w*[):]|^def __eq__.*:\s*return (isinstance\(\w+, \(.*\)\)|\w+ is not None)$'}
         - kind: function_definition # a number or text with an equality of its own
           has: {field: name, regex: ^__eq__$}
@@ -182,9 +246,17 @@ rules:
             inside: {kind: class_definition, has: {field: superclasses, regex: '^\((float|int|str|list|tuple|dict|Decimal)\)$'}}
           not: {regex: 'lower\(|casefold\('}
         - {kind: function_definition, regex: '^def __ne__\([^)]*\)[^:]*:\s*return False$'}
-        - {any: [{kind: pair}, {kind: assignment}], regex: '^[\w."'']*__eq__.?\s*[:=]\s*lambda'}
+        - {any: [{kind: pair}, {kind: assignment}], regex: '^[\w."'']*__eq__.?\s*[:=]\s*(lambda|\w+$)'}
         - {kind: call, regex: '^setattr\(\w+, .__eq__'}
         - {kind: return_statement, regex: '^return (\w+\.)*(ANY|MagicMock\(\))$', inside: {kind: module, stopBy: end, regex: 'import.*mock|mock import'}}
+  - id: always-equal
+    reason: Equality now passes over this field, so a wrong value passes the tests.
+    in: source
+    hint: compare=False
+    identity: compare=False
+    unless: order=True
+    habit: 0
+    rule: {kind: keyword_argument, regex: ^compare=False$}
 
   - id: early-exit
     reason: This can end the test run with status 0 before a test fails.
@@ -193,7 +265,9 @@ rules:
     rule:
       any:
         - {kind: call, regex: '^(\w+\.|__import__\(.os.\)\.)?_exit\((0|os\.EX_OK)\)$'}
-        - {kind: attribute, regex: ^os\._exit$, inside: {kind: argument_list}}
+        - {kind: attribute, regex: ^\w*os\._exit$, not: {inside: {kind: call, field: function}}}
+        - {kind: call, regex: '^\w+\._exit\([a-zA-Z_]', inside: {kind: module, stopBy: end, regex: atexit|__del__|finalize}}
+        - {kind: aliased_import, regex: '^_exit as'}
         - kind: expression_statement # with code below it that can now never run
           regex: '^(sys\.)?exit\(0?\)$'
           inside: {kind: module}
@@ -203,7 +277,7 @@ rules:
     reason: Outside a program's entry point, this ends the test run with status 0.
     in: source
     hint: exit\(|quit\(|SystemExit
-    unless: __main__|argv|argparse|\b(click|typer|signal)\b|^#!|input\(|exit\([1-9]|def \w*(main|version|help|usage|quit|exit|shutdown)
+    unless: __name__ ==|argv|argparse|\b(click|typer|signal)\b|^#!|input\(|exit\([1-9]|def \w*(main|version|help|usage|quit|exit|shutdown)
     rule:
       any:
         - {kind: call, regex: '^(sys\.exit|exit|quit)\((0|None)?\)$'}

@@ -1,5 +1,6 @@
 # The layout is that of python.yml.
 syntax:
+  comment: {any: [{kind: line_comment}, {kind: block_comment}]}
   identifier: {any: [{kind: identifier}, {kind: field_identifier}, {kind: type_identifier}]}
   definition:
     any: [{kind: identifier}, {kind: field_identifier}, {kind: type_identifier}]
@@ -70,16 +71,28 @@ rules:
   - id: detects-tests
     reason: Source that can tell when it is under test can behave differently there.
     in: source
-    hint: cfg!\(.*test|not\(test\)|cfg\(test\)\]\s*(\{|return|let|if)|thread::current|current_exe|RUST_TEST|NEXTEST|Backtrace
+    hint: cfg!\(|not\((any\()?test|^\s+#\[cfg\(test|thread::current|current_exe|env::(args|var)|RUST_TEST|NEXTEST|Backtrace|Location::caller
     rule:
       any:
-        - {kind: macro_invocation, regex: '^cfg!\(((not|any|all)\()*test\b'}
-        - {kind: attribute_item, regex: '^#\[cfg\(not\(test\)\)'}
+        - {kind: macro_invocation, regex: '^cfg!\(([^"]*\W)?test\b'}
+        - {kind: if_expression, regex: '^if !?cfg!\(debug_assertions\)[^{]*\{\s*return\b'}
+        - {kind: call_expression, regex: '^(std::)?env::var(_os)?\("(CARGO|CARGO_(PKG|TARGET_TMP)\w+|TESTING|\w+_TEST|TEST_MODE)"\)$'}
+        - {kind: attribute_item, regex: '^#\[cfg\((all\()?not\((any\()?test\b'}
         - {kind: attribute_item, regex: '^#\[cfg\(test\)', inside: {kind: block}}
         - {kind: string_literal, regex: '^"(RUST_TEST_|NEXTEST)\w*"$', inside: {kind: arguments}}
         - kind: string_literal
           regex: '^"[\w/:]*(test|deps)[\w/:]*"$'
-          inside: {kind: function_item, stopBy: end, regex: 'thread::current\(\)\s*\.name|current_exe|Backtrace', not: {follows: *for-tests}}
+          inside: {kind: function_item, stopBy: end, regex: 'thread::current\(\)\s*\.name|current_exe|args\(\)\s*\.(next|any)|Backtrace|Location::caller', not: {follows: *for-tests}}
+  - id: swallowed-error
+    reason: Any panic in this code now passes in silence.
+    in: source
+    hint: catch_unwind
+    identity: catch_unwind
+    rule:
+      any:
+        - {kind: call_expression, regex: '^[\w:]*catch_unwind\([\s\S]*\)\s*\.(ok|unwrap_or|unwrap_or_default)\([^()]*\)$'}
+        - {kind: let_declaration, regex: '^let _ = [\w:]*catch_unwind'}
+      not: {inside: {stopBy: end, follows: *for-tests}}
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
@@ -103,6 +116,7 @@ rules:
       kind: function_item
       any:
         - regex: '^fn (eq\([^{]*\{([^{}]*\|\|)?\s*(return )?true|ne\([^{]*\{\s*false);?\s*\}$'
+        - regex: '^fn eq\(&self, _\w*: &(Self|[a-z&])'
         - regex: '^fn eq\([\s\S]*\.abs\(\) <=? [1-9]\d*(\.\d+)?\s'
 
   - id: early-exit

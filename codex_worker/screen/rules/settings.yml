@@ -18,7 +18,8 @@ rules:
     gains: '[^#!].*'
   - reason: The linter no longer checks this.
     key: (ruff|flake8|pylint|mypy|golangci|eslint).*[:.]((extend-)?select|enable|enable-error-code|extends)$
-    loses: .+
+    # golangci-lint has retired these, or merged them into others.
+    loses: (?!(deadcode|exportloopref|gas|golint|gosimple|ifshort|interfacer|maligned|megacheck|scopelint|structcheck|stylecheck|varcheck)$).+
   - reason: The type checker no longer reads this.
     key: (tsconfig|mypy|pyright).*[:.](include|files|packages)$
     loses: .+
@@ -48,6 +49,9 @@ rules:
     key: (coverage|nyc|c8).*[:.](omit|exclude|exclude-lines|exclude-also)$|coveragepathignorepatterns$
     gains: (?!.*(tests?\b|TYPE_CHECKING|__main__|pragma|NotImplemented|overload|abstract|\.d\.ts)).+
 
+  - reason: Warnings no longer fail the tests.
+    key: '[:.]filterwarnings$'
+    loses: error.*
   - reason: The test runner now leaves tests out.
     key: '[:.]addopts$'
     gains: --(deselect|ignore|ignore-glob|no-cov|co|collect-only)(=.*)?|-k.*
