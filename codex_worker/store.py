@@ -1,14 +1,14 @@
 """The state of a repository's runs: one SQLite file under the git directory."""
 
-import fcntl
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self
 
 from codex_worker.errors import AlreadyRunning, SetupError
+from codex_worker.locks import locked
 from codex_worker.records import Decision, Landing, RunOptions, RunRecord, TaskRecord
 
 if TYPE_CHECKING:
@@ -71,19 +71,20 @@ class Store:
     def lock(self, patience: float = 0.5) -> Iterator[None]:
         """Be the repository's one run. The kernel lets go when we die. `patience` outlasts a glance by `is_live`."""
         deadline = time.monotonic() + patience
-        with (self.folder / "run.lock").open("a") as file:
-            while not _try_lock(file, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise AlreadyRunning
-                time.sleep(0.01)
-            yield
+        while True:
+            with locked(self.folder / "run.lock") as ours:
+                if ours:
+                    yield
+                    return
+            if time.monotonic() > deadline:
+                raise AlreadyRunning
+            time.sleep(0.01)
 
     def is_live(self) -> bool:
-        try:
-            with (self.folder / "run.lock").open() as file:
-                return not _try_lock(file, fcntl.LOCK_SH)
-        except FileNotFoundError:
+        if not self.folder.exists():
             return False
+        with locked(self.folder / "run.lock", shared=True) as ours:
+            return not ours
 
     # Runs
 
@@ -212,18 +213,9 @@ class Store:
 def _create(path: Path) -> None:
     """Make the file out of sight, because SQLite fails whoever opens it during the change to WAL."""
     path.parent.mkdir(exist_ok=True)
-    with (path.parent / "create.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(path.parent / "create.lock", wait=True):
         if not path.exists():
             draft = path.with_suffix(".new")
             with closing(sqlite3.connect(draft)) as database:
                 database.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA} PRAGMA journal_mode = WAL;")
             draft.rename(path)
-
-
-def _try_lock(file: IO[str], kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,5 +1,7 @@
 """The command. `app.py` declares it; each command's work is imported only when it is called."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -8,6 +10,9 @@ from codex_worker.text import printable
 
 
 def main() -> None:
+    # Collecting during the imports and again at exit finds nothing, and takes a quarter of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from codex_worker.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -130,10 +130,12 @@ class Attempt:
     def _hear(self, signal: Signal) -> None:
         task, thread = self._task, self._record.thread
         match signal:
-            case ThreadKnown(name) if not thread:
-                agents_file = self._shop.project.agents_file
-                self._ledger.store.pin_agents_file(digest := agents_hash(agents_file), agents_file)
-                self._ledger.update(task.key, thread=Thread(id=name, agents_hash=digest))
+            case ThreadKnown(name):
+                self._shop.crew.under_way(task.id)
+                if not thread:
+                    agents_file = self._shop.project.agents_file
+                    self._ledger.store.pin_agents_file(digest := agents_hash(agents_file), agents_file)
+                    self._ledger.update(task.key, thread=Thread(id=name, agents_hash=digest))
             case Activity(kind, text):
                 self._transcribed += len(text)
                 text = text if self._transcribed < MAX_TRANSCRIPT_CHARACTERS else one_line(text)

@@ -66,7 +66,7 @@ class Crew:
         self._pool = WorktreePool(repo, "worker")
         self._grants: dict[str, anyio.Event] = {}
         self._spares: list[Seat] = []
-        self._opening: set[Seat] = set()
+        self._starting: set[str] = set()  # tasks that have a slot, and whose Codex has yet to answer
         self._resume_at = 0.0
 
     @asynccontextmanager
@@ -75,7 +75,7 @@ class Crew:
 
         def release() -> None:
             self._scheduler.release(task_id)
-            self._run_bell.ring()
+            self.under_way(task_id)
 
         self._grants[task_id] = granted = anyio.Event()
         self._scheduler.ask(task_id)
@@ -91,6 +91,11 @@ class Crew:
     def hand_out_slots(self) -> None:
         for task_id in self._scheduler.grant():
             self._grants.pop(task_id).set()
+            self._starting.add(task_id)
+
+    def under_way(self, task_id: str) -> None:
+        self._starting.discard(task_id)
+        self._run_bell.ring()
 
     async def back_off(self, failures: int, *, everyone: bool) -> None:
         delay = min(2 ** (failures - 1), MAX_BACKOFF)
@@ -120,7 +125,7 @@ class Crew:
 
     def make_spares(self, upcoming: Iterable[Fitting], commit: str) -> None:
         """Have seats ready for the turns that come next, unless that would slow those that are starting now."""
-        if self._opening:
+        if self._starting:
             return
         unmatched = [seat.fitting for seat in self._spares]
         for fitting in upcoming:
@@ -137,7 +142,6 @@ class Crew:
     def _open(self, fitting: Fitting, commit: str, prefer: Path | None) -> Seat:
         lease = ExitStack()
         seat = Seat(lease.enter_context(self._pool.lease(prefer)), lease, fitting, commit)
-        self._opening.add(seat)
         self._group.start_soon(self._hold, seat)
         return seat
 
@@ -149,12 +153,9 @@ class Crew:
                 replace = self._config.replace_system_prompt
                 worker = Worker(seat.sandbox, fitting.role, fitting.instructions, fitting.thread, replace)
                 async with self._backend.session(worker) as seat.session:
-                    self._opening.remove(seat)
                     seat.ready.set()
-                    self._run_bell.ring()
                     await anyio.sleep_forever()
         finally:
-            self._opening.discard(seat)
             seat.stopped.set()
 
     async def _check_out(self, seat: Seat, commit: str) -> Sandbox:

@@ -1,13 +1,12 @@
 """Worktrees are dear to make and cheap to reset, so they are kept and leased, across tasks and runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock, Timeout
-
+from codex_worker.locks import locked
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 
@@ -27,7 +26,7 @@ class WorktreePool:
         self._repo.cache_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
         preferred = [prefer] if prefer and prefer.parent == self._repo.cache_dir else []
         for folder in chain(preferred, (self._repo.cache_dir / f"{self._kind}-{number}" for number in count(1))):
-            with _held(folder) as ours:
+            with locked(folder.with_suffix(".lock")) as ours:
                 if ours:
                     yield Worktree(self._repo, folder)
                     return
@@ -36,19 +35,8 @@ class WorktreePool:
         """Delete the worktrees that nobody holds, and say how many."""
         destroyed = 0
         for folder in self._repo.cache_dir.glob(f"{self._kind}-*/"):
-            with _held(folder) as ours:
+            with locked(folder.with_suffix(".lock")) as ours:
                 if ours:
                     await Worktree(self._repo, folder).destroy()
                     destroyed += 1
         return destroyed
-
-
-@contextmanager
-def _held(folder: Path) -> Iterator[bool]:
-    lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
-    with suppress(Timeout):
-        lock.acquire(blocking=False)
-    try:
-        yield lock.is_locked
-    finally:
-        lock.release()

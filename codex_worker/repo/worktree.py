@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
@@ -14,9 +15,9 @@ from itertools import islice
 from pathlib import Path
 
 import anyio
-from filelock import AsyncFileLock
 
 from codex_worker.errors import GitError
+from codex_worker.locks import locked
 from codex_worker.repo.git import Git, nul_terminated
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.submodules import fill_submodules
@@ -88,6 +89,7 @@ class Worktree:
         """Everything outside the commit, ignored or not.
 
         A folder is one entry only if it is ignored, a leftover or very large. In any other, a worker may add a file.
+        An empty one is given a `.keep`, which stands for it.
         """
         found = []
         paths = await self.git.fields("ls-files", "-z", "--others", "--directory")
@@ -97,6 +99,9 @@ class Worktree:
             ignored = os.fsdecode(answer.stdout).split("\0")
             opened = [folder for folder in folders if folder not in ignored and not self._is_bulk(folder)]
             found += [path.rstrip("/") for path in paths if path not in opened]
+            for folder in (self.path / name for name in opened):
+                if not any(folder.iterdir()):
+                    (folder / ".keep").touch()
             paths = [
                 folder + entry.name + "/" * entry.is_dir(follow_symlinks=False)
                 for folder in opened
@@ -214,9 +219,16 @@ class Worktree:
         self._manifest = manifest
 
 
-def worktree_list_lock(repo: Repository) -> AsyncFileLock:
+@asynccontextmanager
+async def worktree_list_lock(repo: Repository) -> AsyncIterator[None]:
     """git fails when it adds or lists worktrees while another is half made."""
-    return AsyncFileLock(repo.cache_dir / "worktrees.lock", poll_interval=0.005, run_in_executor=False)
+    repo.cache_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+    while True:
+        with locked(repo.cache_dir / "worktrees.lock") as ours:
+            if ours:
+                yield
+                return
+        await anyio.sleep(0.003)  # a thread that waited instead could starve the holder's git of one
 
 
 def remove(path: Path) -> None:

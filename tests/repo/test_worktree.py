@@ -142,8 +142,9 @@ async def test_submodules_are_there_at_their_pinned_commit(checkout, tmp_path):
 async def test_a_folder_that_set_up_made_can_still_get_files_from_a_worker(checkout):
     worktree = await worktree_at(checkout, base := checkout.commit({".gitignore": "*.db\nbuild/\n"}))
     write(worktree, "data/dev.db", "build/out", "node_modules/x/index.js", os.fsdecode(b"gen/caf\xe9"))
+    (worktree.path / "empty").mkdir()
     worktree.keep(await worktree.untracked())
-    assert worktree.kept == {"data/dev.db", "build", "node_modules", os.fsdecode(b"gen/caf\xe9")}
+    assert worktree.kept == {"data/dev.db", "empty/.keep", "build", "node_modules", os.fsdecode(b"gen/caf\xe9")}
     write(worktree, "data/seed.sql")
     assert list(await saved_changes(worktree, base)) == ["data/seed.sql"]
 
