@@ -2,9 +2,11 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+
+import anyio
 
 
 @contextmanager
@@ -17,3 +19,15 @@ def locked(path: Path, *, wait: bool = False, shared: bool = False) -> Iterator[
         except BlockingIOError:
             ours = False
         yield ours
+
+
+@asynccontextmanager
+async def in_turn(path: Path) -> AsyncIterator[None]:
+    """Wait for the lock at `path`, and hold it for the block."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    while True:
+        with locked(path) as ours:
+            if ours:
+                yield
+                return
+        await anyio.sleep(0.003)  # threads that waited instead could leave the holder none for its git

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 from collections import defaultdict
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
@@ -20,7 +21,6 @@ from typing import Any
 import anyio
 import platformdirs
 from anyio.to_thread import run_sync
-from filelock import AsyncFileLock
 
 from codex_worker import processes
 from codex_worker.codex import Codex, require_sandbox
@@ -30,6 +30,7 @@ from codex_worker.errors import SetupError
 from codex_worker.gates.checkout import INCLUDE_FILE, Checkout
 from codex_worker.gates.local import LocalGates
 from codex_worker.gates.runner import GateJob, GateReport, GateResult
+from codex_worker.locks import in_turn
 from codex_worker.logs import KEPT_BYTES, MAX_LOG_BYTES
 from codex_worker.repo.git import Git
 from codex_worker.repo.repository import Repository
@@ -128,9 +129,9 @@ class Node:
             await run.task
         run.news.clear()
 
-    def _lock(self) -> AsyncFileLock:
+    def _lock(self) -> AbstractAsyncContextManager[None]:
         """A `check` may use the mirror beside a run."""
-        return AsyncFileLock(self._root.with_suffix(".lock"), run_in_executor=False)
+        return in_turn(self._root.with_suffix(".lock"))
 
     def _include(self, files: dict[str, tuple[int, bytes]]) -> None:
         for name in {*Checkout(self._root).included, INCLUDE_FILE} - files.keys():

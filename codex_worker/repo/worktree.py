@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
@@ -17,7 +17,7 @@ from pathlib import Path
 import anyio
 
 from codex_worker.errors import GitError
-from codex_worker.locks import locked
+from codex_worker.locks import in_turn
 from codex_worker.repo.git import Git, nul_terminated
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.submodules import fill_submodules
@@ -219,16 +219,9 @@ class Worktree:
         self._manifest = manifest
 
 
-@asynccontextmanager
-async def worktree_list_lock(repo: Repository) -> AsyncIterator[None]:
+def worktree_list_lock(repo: Repository) -> AbstractAsyncContextManager[None]:
     """git fails when it adds or lists worktrees while another is half made."""
-    repo.cache_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
-    while True:
-        with locked(repo.cache_dir / "worktrees.lock") as ours:
-            if ours:
-                yield
-                return
-        await anyio.sleep(0.003)  # a thread that waited instead could starve the holder's git of one
+    return in_turn(repo.cache_dir / "worktrees.lock")
 
 
 def remove(path: Path) -> None:
