@@ -15,7 +15,7 @@ from codex_worker.store import Store
 
 
 @contextmanager
-def showing_progress(as_json: bool, folder: Path | None = None, *, for_a_run: bool = True) -> Iterator[Emit]:
+def showing_progress(as_json: bool, folder: Path, *, for_a_run: bool = True) -> Iterator[Emit]:
     """Yields the listener. Nothing is printed before its first event.
 
     A run goes on when its reader leaves. A command that only watches one ends, like any other in a pipe.
@@ -34,12 +34,10 @@ def showing_progress(as_json: bool, folder: Path | None = None, *, for_a_run: bo
 
 
 @contextmanager
-def _dashboard(folder: Path | None) -> Iterator[Emit]:
+def _dashboard(folder: Path) -> Iterator[Emit]:
     terminal = None
 
     def title_of(task_id: str) -> str:
-        if not folder:
-            return ""
         with Store(Repository.locate(folder).state_dir) as store:
             return store.named(task_id).title
 

@@ -172,6 +172,18 @@ def test_a_run_with_nothing_to_do_does_not_hide_the_one_that_did_the_work(projec
     assert "Tasks: 1 done" in project.cw("wait").stdout
 
 
+def test_a_task_that_retry_brings_into_a_live_run_has_its_title(project):
+    waits = Turn("sleep 600")
+    project.create({"T1": [Turn(proof="none"), waits], "T2": [waits]})
+    project.cw("run", "T1", expect=1)
+    run = Watcher(project, "run", "T2", terminal=True)
+    until(lambda: project.turns("T2"))
+    project.cw("retry", "T1")
+    until(lambda: "Make T1" in run.text)
+    project.cw("cancel")
+    assert run.finish() == 1
+
+
 def test_json_lines_and_nothing_else(project):
     project.create({"T1": [makes("a")]}, gate="true")
     events = [parse_event(line) for line in project.cw("run", "--json").stdout.splitlines()]
