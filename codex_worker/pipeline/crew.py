@@ -66,6 +66,8 @@ class Crew:
         self._pool = WorktreePool(repo, "worker")
         self._grants: dict[str, anyio.Event] = {}
         self._spares: list[Seat] = []
+        # A new worktree costs far more than waiting for one whose turn is being saved.
+        self._vacancies = anyio.Semaphore(config.parallel + SPARE_SEATS)
         self._starting: set[str] = set()  # tasks that have a slot, and whose Codex has yet to answer
         self._resume_at = 0.0
 
@@ -110,6 +112,8 @@ class Crew:
         spare = next((seat for seat in self._spares if seat.fitting == fitting), None)
         if spare:
             self._spares.remove(spare)
+        else:
+            await self._vacancies.acquire()
         seat = spare or self._open(fitting, commit, prefer)
         with seat.lease:
             try:
@@ -132,7 +136,8 @@ class Crew:
             if fitting in unmatched:
                 unmatched.remove(fitting)
             # An MCP server would have seen the folder before the commit is in it.
-            elif len(self._spares) < SPARE_SEATS and not fitting.role.settings.mcp:
+            elif len(self._spares) < SPARE_SEATS and self._vacancies.value and not fitting.role.settings.mcp:
+                self._vacancies.acquire_nowait()
                 self._spares.append(self._open(fitting, commit, None))
 
     def close(self) -> None:
@@ -141,6 +146,8 @@ class Crew:
 
     def _open(self, fitting: Fitting, commit: str, prefer: Path | None) -> Seat:
         lease = ExitStack()
+        lease.callback(self._run_bell.ring)
+        lease.callback(self._vacancies.release)
         seat = Seat(lease.enter_context(self._pool.lease(prefer)), lease, fitting, commit)
         self._group.start_soon(self._hold, seat)
         return seat
