@@ -29,8 +29,8 @@ async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
     repo = await Repository.open(folder)
     with Store(repo.state_dir, create=True) as store, store.lock(), processes.owned_by(os.fspath(repo.state_dir)):
         await recover(repo, store)
-        kept, worktrees = [], 0
-        for record in store.tasks(superseded=True):
+        records, kept, worktrees = store.tasks(superseded=True), [], 0
+        for record in records:
             opened = OpenTask(repo, record)
             edited = not unlanded and await opened.edits()
             if not edited and opened.worktree.folder.exists():
@@ -45,9 +45,9 @@ async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
             worktrees += await WorktreePool(repo, kind).destroy_idle()
         remove(repo.cache_dir / "caches")
 
-        last = store.run()
+        last = max((record.runs[-1] for record in records), default=0)  # the last run that had a task
         wanted = {run for record in kept for run in record.runs}
-        old = [run for run in range(1, last.id if last else 0) if run not in wanted]
+        old = [run for run in range(1, last) if run not in wanted]
         logs = store.forget_events(old)
         for run in old:
             remove(store.log_folder(run))

@@ -191,7 +191,9 @@ class Run:
         with anyio.move_on_after(STEER_TIMEOUT):
             if record.key in self._shop.turns and await self._shop.turns[record.key][0].steer(text):
                 return self._ledger.emit(Notice(task=record.id, text=f"Steered: {text}"))
-        raise SetupError(f"{record.id}'s worker cannot be reached now. Use `retry {record.id} --feedback` later.")
+        backend = self._shop.project.config.backend
+        when = "now" if backend == "app-server" else f"on the {backend} backend"
+        raise SetupError(f"{record.id}'s worker cannot be steered {when}. Use `retry {record.id} --feedback` later.")
 
     def _key(self, name: str) -> str:
         return self._assignments[name].task.key
