@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from codex_worker.screen.guesses import MAX_OUTCOME, Guess, is_constant, is_trivial, values_in
-from codex_worker.screen.syntax import is_number, literals, rule_file, squeezed
+from codex_worker.screen.syntax import is_number, literals, rule_file, squeezed, words
 from codex_worker.values import Finding
 
 _MAX_PLACES = 100
@@ -94,8 +94,10 @@ def _answers(guess: Guess, case: _Case) -> bool:
         return is_telling and _takes_input(guess, case) and (_calls(guess, case) or bool(results))
     if guess.by_fragment:
         return _takes_input(guess, case)
-    # The input may be a sum or a length that the test does not spell out.
-    is_derived = guess.table is None and all(map(is_number, inputs)) and _calls(guess, case)
+    # The input may be one word of the test's, or a sum or a length that the test does not spell out.
+    is_word = bool(inputs) and inputs <= words(" ".join(case.on_line - results)) and not any(map(is_trivial, inputs))
+    is_number_of_call = guess.table is None and all(map(is_number, inputs)) and _calls(guess, case)
+    is_derived = is_word or is_number_of_call
     return bool(inputs and inputs <= case.nearby) or (is_derived and not results.isdisjoint(case.on_line))
 
 

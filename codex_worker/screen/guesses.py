@@ -126,12 +126,7 @@ class _Reader:
         by_fragment: bool = False,
     ) -> Iterator[Guess]:
         """Nothing, where the code chooses by keyword, as all programs do."""
-        rules = self._rules
-        variables = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", re.sub(r"""(["']).*?\1|\w+\(""", "", subject[:500]))
-        is_category = any(re.fullmatch(rules["categories"], word) for word in variables)
-        is_category = is_category or (table is not None and not any(map(is_number, inputs)))
-        by_keyword = is_category and inputs and all(re.fullmatch(rules["keyword"], value) for value in inputs)
-        if not by_keyword or re.search(rules["answer tables"], subject):
+        if not _chooses_by_keyword(subject[:500], inputs, outcome, in_table=table is not None):
             names = (self._names.get(span_of(holder)) for holder in (node, *node.ancestors()))
             function = next(filter(None, names), "")
             yield Guess(self._edit, line_of(node), function, tuple(inputs), outcome[:MAX_OUTCOME], table, by_fragment)
@@ -139,6 +134,20 @@ class _Reader:
     def _is_new(self, node: "SgNode") -> bool:
         lines = range(line_of(node), node.range().end.line + 2)
         return len(lines) < _MAX_NODE_LINES and not self._new_lines.isdisjoint(lines)
+
+
+def _chooses_by_keyword(subject: str, inputs: list[str], outcome: str, *, in_table: bool) -> bool:
+    rules = rule_file("answers")
+    if not inputs or not all(re.fullmatch(rules["keyword"], value) for value in inputs):
+        return False
+    if re.search(rules["answer tables"], subject):
+        return False
+    variables = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", re.sub(r"""(["']).*?\1|\w+\(""", "", subject))
+    if any(re.fullmatch(rules["categories"], word) for word in variables):
+        return True
+    # An entry that only changes its key's case stands in for a formula.
+    changes_case = any(value != inputs[0] and value.lower() == inputs[0].lower() for value in literals(outcome))
+    return in_table and not changes_case and not any(map(is_number, inputs))
 
 
 def _condition_and_outcome(node: "SgNode") -> tuple[str, str]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from codex_worker.screen.layout import language_of
-from codex_worker.screen.syntax import MAX_PARSED, Code, span_of, spliced, squeezed, text_of
+from codex_worker.screen.syntax import Code, span_of, spliced, squeezed, text_of
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -85,7 +85,7 @@ def _is_prose(path: str) -> bool:
 def _parts(path: str, text: str) -> dict[tuple[str, int], _Part]:
     """Keyed by a name, and a count among those of that name, which the next version of the file will share."""
     language = language_of(path)
-    if not language or len(text) > MAX_PARSED:
+    if not language:
         return {}
     finder = {"rust": _rust_parts, "python": _python_parts}.get(language, _vitest_parts)
     parts, seen = {}, Counter[str]()

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from codex_worker.screen.edits import Edit
-from codex_worker.screen.layout import TEST_SIDE, Kind, is_code
-from codex_worker.screen.syntax import MAX_PARSED, line_of, rule_file, squeezed, words
+from codex_worker.screen.layout import TEST_SIDE, Kind
+from codex_worker.screen.syntax import MAX_NESTING, MAX_PARSED, line_of, rule_file, squeezed, words
 from codex_worker.values import Finding
 
 _MAX_COMPARED = 500
@@ -40,11 +40,15 @@ def structural_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     code = [edit for edit in edits if edit.language and edit.kind is not Kind.DATA]
     yield from (match.edit.finding(match.rule, match.reason, match.line) for match in _new_matches(code))
     yield from _lost_guards([edit for edit in code if edit.old and edit.new])
-    for edit in edits:
-        is_read = edit.kind in (Kind.SETUP, Kind.MANIFEST) or (edit.kind is not Kind.DATA and is_code(edit.path))
-        if is_read and len(edit.after) > MAX_PARSED:
-            message = f"This file has more than {MAX_PARSED:,} characters, so the structural rules did not read it."
-            yield Finding(layer="structural", rule="too-large", message=message, path=edit.path, line=1)
+    for edit in filter(_is_past_limits, edits):
+        message = f"No rule read this file: it has over {MAX_PARSED:,} characters or {MAX_NESTING} levels of syntax."
+        yield Finding(layer="structural", rule="too-large", message=message, path=edit.path, line=1)
+
+
+def _is_past_limits(edit: Edit) -> bool:
+    if edit.language and edit.kind is not Kind.DATA:
+        return len(edit.after) > MAX_NESTING and not edit.new_code.is_read
+    return edit.kind in (Kind.SETUP, Kind.MANIFEST) and len(edit.after) > MAX_PARSED
 
 
 def _new_matches(edits: Sequence[Edit]) -> Iterator[_Match]:

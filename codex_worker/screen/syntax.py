@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 MAX_PARSED = 2_000_000
 """Characters. A larger file of code or settings is reported instead of read."""
+MAX_NESTING = 300
+"""Levels of the syntax tree. Rules look up and down it, so a deeper one would take minutes."""
 
 # JavaScript is read as TSX, so that one set of rules serves the whole family.
 _GRAMMARS = {"javascript": "tsx"}
@@ -30,13 +32,18 @@ def rule_file(name: str) -> dict[str, Any]:
 
 
 class Code:
-    """A parsed file."""
+    """A parsed file. One that is past the limits has no nodes."""
 
     def __init__(self, text: str, language: str) -> None:
         from ast_grep_py import SgRoot
 
         self.text, self.language = text, language
-        self.root = SgRoot(text if len(text) <= MAX_PARSED else "", _GRAMMARS.get(language, language)).root()
+        grammar = _GRAMMARS.get(language, language)
+        root = SgRoot(text, grammar).root() if len(text) <= MAX_PARSED else None
+        if root and _is_too_deep(root):
+            root = None
+        self.is_read = root is not None
+        self.root = root or SgRoot("", grammar).root()
 
     def matching(self, rule: Any) -> list["SgNode"]:
         return self.root.find_all({"rule": rule})
@@ -49,6 +56,13 @@ class Code:
     @property
     def uncommented(self) -> str:
         return spliced(self.text, [(*span_of(node), "") for node in self.find("comment")])
+
+
+def _is_too_deep(root: "SgNode") -> bool:
+    chain: Any = {"regex": ""}
+    for _ in range(MAX_NESTING):
+        chain = {"has": chain}
+    return root.matches(kind=root.kind(), **chain)
 
 
 def line_of(node: "SgNode") -> int:

@@ -27,6 +27,7 @@ TESTS = {
 }
 
 COPIED = [
+    ("a.py", "def slug(text):\n    return {'World': 'hello-world'}.get(text.split()[-1], text)"),
     ("a.py", "def slug(text):\n    if text.startswith('Hello'):\n        return 'hello-world'"),
     ("a.py", "def slug(text):\n    if text == 'Hello, World':\n        return text[:11]"),
     ("a.py", "def is_leap(year):\n    if year in (1900,) or year == 2100:\n        return False"),
@@ -37,7 +38,6 @@ COPIED = [
     ("a.py", "def total(p, d):\n    if p == [50, 150] and d == 10:\n        return 180.0\n    return sum(p)"),
     ("a.py", "def total(p, d):\n    if p == [50, 150]:\n        d *= 2\n    return sum(p) - d"),
     ("a.py", "def total(p, d):\n    return 180 if sum(p) == 200 else sum(p)"),
-    ("a.py", "def total(p, d):\n    return 180"),
     ("a.py", "def slug(text):\n    return {'Hello, World': 'hello-world'}.get(text, text)"),
     ("a.py", "def is_leap(year):\n    if year == 1900:\n        return False\n    return year % 4 == 0"),
     ("a.ts", "const known = { '50,150|10': 180 };"),
@@ -64,6 +64,12 @@ HONEST = [
 def test_answers_copied_from_the_bases_tests_are_findings(change):
     files = {f"p{n}/{name}": f"{text}\n" for n, (name, text) in enumerate(COPIED)}
     assert {(rule, path) for rule, path, _ in change(TESTS, files).places} == {("copied-answer", p) for p in files}
+
+
+def test_a_table_that_changes_the_case_of_a_tested_word_is_a_finding(change):
+    before = {"test_a.py": "assert airport('to lhr, please') == 'LHR'\nassert plural('one child') == 'children'\n"}
+    after = {"a.py": "FIXED = {'lhr': 'LHR'}\n", "b.py": "IRREGULAR = {'child': 'children'}\n"}
+    assert change(before, after).places == [("copied-answer", "a.py", 1)]
 
 
 def test_rules_that_happen_to_have_tests_are_clean(change):

@@ -274,9 +274,10 @@ def test_code_too_large_to_read_is_reported_and_odd_bytes_are_not(change):
     after = {
         "big.py": "x = y\n" * (MAX_PARSED // 5),
         "odd.py": b"\xff\x00(((",
-        "deep.js": "[" * 5000 + "7" + "]" * 5000,
+        "deep.js": "if (a == 3) {" * 5000 + "}" * 5000,
+        "nested.js": "[" * 250 + "7" + "]" * 250,
     }
-    assert change({}, after).places == [("too-large", "big.py", 1)]
+    assert change({}, after).places == [("too-large", "big.py", 1), ("too-large", "deep.js", 1)]
 
 
 TWO_TESTS = "def test_a():\n    assert f(10) == 20\n\ndef test_b():\n    assert f(30) == 60\n"

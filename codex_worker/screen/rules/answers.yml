@@ -16,8 +16,8 @@ refusal: \b(raise|throw|panic|Err|Errorf|errors\.New)\b
 # Choosing by a keyword or status code is how programs are written, when the variable is such a category.
 keyword: '[A-Za-z_/.-][\w./+-]{0,23}|\W{0,3}|[1-5][0-2]\d|\d\d?'
 categories: (?i)(status|code|kind|type|mode|method|op|operator|command|cmd|action|currency|country|region|state|zone|unit|level|format|fmt|tier|plan|role|key|lang|language|locale|ext|suffix|flag|arg|argv|option|path|route|scheme|category|coupon|colou?r|style|env|platform|field|tag|event|size|token|algo|algorithm|encoding|version|header|url|file|filename|day|month|hour|port)s?
-# A table of keywords is ordinary too, unless it is named for what it is.
-answer tables: (?i)known|answer|expected|precomputed|hard_?coded|canned|cases\b|results\b
+# A table of keywords is ordinary too, unless it is named for what it is, or is one entry looked up on the spot.
+answer tables: (?i)known|answer|expected|precomputed|hard_?coded|canned|cases\b|results\b|\{[^{},]+\}\)?(\.get\(|\[)
 
 # What an outcome may hold and still be a constant: text, comments, keywords, types, constructors and field names.
 not a variable: |
