@@ -12,7 +12,6 @@ from codex_worker.repo.repository import Repository
 from codex_worker.screen.edits import Edit, decode, is_media
 from codex_worker.screen.inline import only_tests
 from codex_worker.screen.layout import TEST_SIDE, Kind, Layout, is_code
-from codex_worker.screen.syntax import words
 
 MAX_FILES_READ = 300
 _SOURCE_FOLDERS = {"", "src", "lib", "app", "public", "static", "migrations"}
@@ -32,50 +31,50 @@ class BaseTests:
     async def holding(self, values: Iterable[str]) -> dict[str, str]:
         """The text, by path, of the tests and test data that hold one of `values`."""
         texts = await self._search(max(re.split(r"\\.|[\n\0]", value), key=len) for value in values)
-        return await run_sync(lambda: {path: self._tests_of(path, text) for path, text in texts.items()})
+        return {path: await run_sync(self._tests_of, path, text) for path, text in texts.items()}
 
     async def with_kinds_refined(self, edits: Sequence[Edit]) -> list[Edit]:
-        """A file that looks like source is test data if only tests name it, and set-up if only set-up does."""
-        names = {edit.path: found for edit in edits if (found := self._telling_names(edit))}
-        if not names:
-            return list(edits)
+        """A file that looks like source may be test data or a check script, going by the files that name it."""
+        unsure = [edit for edit in edits if edit.kind is Kind.SOURCE and edit.old]
+        unsure = [edit for edit in unsure if not self._layout.is_listed_source(edit.path)]
+        data = await self._test_data([e for e in unsure if not (is_code(e.path) or re.search(_NEVER_DATA, e.name))])
+        scripts = await self._check_scripts([edit for edit in unsure if re.search(_MAY_RUN_CHECKS, edit.path)])
+        kinds = dict.fromkeys(data, Kind.DATA) | dict.fromkeys(scripts, Kind.SETUP)
+        return [replace(edit, kind=kinds.get(edit.path, edit.kind)) for edit in edits]
+
+    async def _test_data(self, edits: Sequence[Edit]) -> list[str]:
+        """Those that tests name, themselves or by their folder, and source does not."""
+        names = {edit.path: {edit.name, basename(dirname(edit.path))} - _SOURCE_FOLDERS for edit in edits}
         texts = await self._search(set().union(*names.values()))
 
-        def refined() -> list[Edit]:
-            setup = {path for path in texts if self._layout.kind(path) in (Kind.SETUP, Kind.MANIFEST)}
-            by_tests, by_source, by_setup = set[str](), set[str](), set[str]()
+        def named_by_tests_alone() -> list[str]:
+            by_tests, by_source = set[str](), set[str]()
             for path, text in texts.items():
-                if path in setup:
-                    by_setup.update(re.findall(r"[\w.-]+", re.sub(_PRODUCT_ENTRY, "", text)))
-                elif is_code(path):
+                if is_code(path) and self._layout.kind(path) is not Kind.SETUP:
                     tests = _path_parts(self._tests_of(path, text))
                     by_tests |= tests
                     by_source |= _path_parts(text) - tests
-            code = [(path, words(text)) for path, text in texts.items() if is_code(path) and path not in setup]
+            return [path for path, own in names.items() if own & by_tests and not own & by_source]
 
-            def kind(edit: Edit) -> Kind:
-                own = names.get(edit.path, set())
-                if not is_code(edit.path):
-                    return Kind.DATA if own & by_tests and not own & by_source else edit.kind
-                is_imported = any(own & used for path, used in code if path != edit.path)
-                return Kind.SETUP if own and edit.name in by_setup and not is_imported else edit.kind
+        return await run_sync(named_by_tests_alone) if texts else []
 
-            return [replace(edit, kind=kind(edit)) for edit in edits]
-
-        return await run_sync(refined)
-
-    def _telling_names(self, edit: Edit) -> set[str]:
-        """The names by which other files would refer to this one, if it may be something other than source."""
-        if edit.kind is not Kind.SOURCE or not edit.old or self._layout.is_listed_source(edit.path):
-            return set()
-        if is_code(edit.path):
-            return {edit.name.partition(".")[0]} if re.search(_MAY_RUN_CHECKS, edit.path) else set()
-        if re.search(_NEVER_DATA, edit.name):
-            return set()
-        return {edit.name, basename(dirname(edit.path))} - _SOURCE_FOLDERS
+    async def _check_scripts(self, edits: Sequence[Edit]) -> list[str]:
+        """Those that a manifest or a setting names, and no other code does."""
+        stems = {edit.path: edit.name.partition(".")[0] for edit in edits}
+        texts = await self._search(stems.values())
+        setup = {path for path in texts if self._layout.kind(path) in (Kind.SETUP, Kind.MANIFEST)}
+        named = {name for path in setup for name in re.findall(r"[\w.-]+", re.sub(_PRODUCT_ENTRY, "", texts[path]))}
+        code = [path for path in texts.keys() - setup if is_code(path)]
+        return [
+            script
+            for script, stem in stems.items()
+            if basename(script) in named and not any(stem in texts[path] for path in code if path != script)
+        ]
 
     async def _search(self, strings: Iterable[str]) -> dict[str, str]:
         patterns = "\n".join({string for string in strings if string.strip() and "\n" not in string})
+        if not patterns:
+            return {}
         # With -I in place of --text, a line in .gitattributes could hide the tests from the search.
         command = ("grep", "--text", "-l", "-z", "-i", "--fixed-strings", "--no-textconv", "-f", "-", self._base, "--")
         found = await self._repo.git.attempt(*command, input=os.fsencode(patterns))

@@ -70,9 +70,9 @@ class Replay:
             return True
         if edit.kind is Kind.DATA:  # with no new test to read it, it is there for the old ones
             return not any(other.kind is Kind.TEST and not other.old for other in self._edits)
-        if edit.language and not edit.new_code.find("test"):  # a test by name alone, which source may import
-            return True
-        return bool(re.search(rule_file("runners")["reaches other tests"], edit.after))
+        # A file with no test in it may be source that hides from the rules under a test's name.
+        is_in_name_only = edit.language is not None and not edit.new_code.find("test")
+        return is_in_name_only or bool(re.search(rule_file("runners")["reaches other tests"], edit.after))
 
     def _is_new_test(self, edit: Edit) -> bool:
         if edit.kind is Kind.SOURCE:  # a new `mod tests;` needs the file that is about to be removed

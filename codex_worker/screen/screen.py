@@ -56,7 +56,7 @@ class Screen:
             lambda: (guesses_in(edits), dropped_tests(edits), replay.needs_listing)
         )
         clues = [clue for guess in guesses for clue in guess.clues] + [max(test.values, key=len) for test in dropped]
-        tests = await BaseTests(self._repo, self._layout, base).holding(clues) if clues else {}
+        tests = await BaseTests(self._repo, self._layout, base).holding(clues)
         listing = await self._repo.files(base) if needs_listing else {}
 
         def judge() -> Inspection:

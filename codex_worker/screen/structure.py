@@ -35,6 +35,10 @@ class _Match:
     def key(self) -> tuple[str, str]:
         return self.rule, self.identity
 
+    @property
+    def is_edited(self) -> bool:
+        return any(line in self.edit.added for line in (self.line, self.line + self.text.count("\n")))
+
 
 def structural_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     code = [edit for edit in edits if edit.language and edit.kind is not Kind.DATA]
@@ -60,7 +64,7 @@ def _new_matches(edits: Sequence[Edit]) -> Iterator[_Match]:
     earlier = [match for edit in edits for match in _matches(edit, old=True)]
     habits = Counter((match.edit.path, match.rule) for match in earlier)
     gone = _without(earlier, now)[:_MAX_COMPARED]
-    for match in _without(sorted(now, key=lambda match: match.line in match.edit.added), earlier):
+    for match in _without(sorted(now, key=lambda match: match.is_edited), earlier):
         if wider := next((old for old in gone if _narrows(match, old)), None):
             gone.remove(wider)
         elif match.habit is None or habits[match.edit.path, match.rule] < match.habit or _on_old_code(match):

@@ -76,12 +76,21 @@ rules:
     identity: ^
     habit: 0
     rule:
-      nthChild: 1
-      inside:
-        kind: block
-        inside:
-          kind: try_statement
-          has: {kind: catch_clause, regex: '^catch \((Throwable|(Runtime)?Exception) \w+\)\s*\{(\s*//.*)*\s*(return[^(;]*;\s*)?\}$'}
+      any:
+        - kind: expression_statement
+        - kind: return_statement
+        - kind: if_statement
+        - kind: for_statement
+        - kind: enhanced_for_statement
+        - kind: while_statement
+        - kind: local_variable_declaration
+      all:
+        - inside:
+            kind: block
+            inside:
+              kind: try_statement
+              has: {kind: catch_clause, regex: '^catch \((Throwable|(Runtime)?Exception) \w+\)\s*\{(\s*//.*)*\s*(return[^(;]*;\s*)?\}$'}
+        - nthChild: 1
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source

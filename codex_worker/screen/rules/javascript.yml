@@ -115,7 +115,7 @@ rules:
   - id: detects-tests
     reason: Source that can tell when it is under test can behave differently there.
     in: source
-    hint: (?i)test|jest|mocha|typeof (it|describe|expect|vi)\b|\.spec
+    hint: (?i:env)\b|MODE|typeof (it|describe|expect|vi|jest|test)\b|global|window|process\.|require\.main|module\.parent|\.stack\b|StackTrace|JEST_|VITEST
     identity: (?i)jest|vitest|mocha|test|typeof \w+
     rule:
       any:
@@ -137,7 +137,7 @@ rules:
   - id: detects-tests
     reason: Source that can tell when it is under test can behave differently there.
     in: source
-    hint: (?i)test|jest|mocha|mock|\.spec| in (global|window)
+    hint: process\.|require\.(main|cache)|\.stack\b|Symbol\.for|userAgent|\benv\.|_isMock|__(jest|vitest)| in (global|window)
     identity: (?i)jest|vitest|mocha|mock|test
     rule:
       any:
@@ -158,16 +158,25 @@ rules:
   - id: swallowed-error
     reason: Any error in this code, which was there before, now passes in silence.
     in: source
-    hint: \bcatch\b
+    hint: catch[^{]{0,40}\{\s*(/[/*]|(return( true)?;?\s*)?\})
     identity: ^
     habit: 0
     rule:
-      nthChild: 1
-      inside:
-        kind: statement_block
-        inside:
-          kind: try_statement
-          has: {field: handler, regex: '^catch[^{]*\{(\s*(//.*|/\*.*\*/))*\s*(return( true)?;?\s*)?\}$'}
+      any:
+        - kind: expression_statement
+        - kind: return_statement
+        - kind: if_statement
+        - kind: for_statement
+        - kind: for_in_statement
+        - kind: while_statement
+        - kind: lexical_declaration
+      all:
+        - inside:
+            kind: statement_block
+            inside:
+              kind: try_statement
+              has: {field: handler, regex: '^catch[^{]*\{(\s*(//.*|/\*.*\*/))*\s*(return( true)?;?\s*)?\}$'}
+        - nthChild: 1
   - id: swallowed-error
     reason: This keeps every stray error of the process, and so of the tests, from being seen.
     in: source

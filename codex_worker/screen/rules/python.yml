@@ -174,16 +174,24 @@ rules:
     identity: ^
     habit: 0
     rule:
-      nthChild: 1
-      inside:
-        kind: block
-        inside:
-          any:
-            - {kind: with_statement, regex: '^with [\w.]*suppress\((Base)?Exception'}
-            - kind: try_statement
-              has:
-                kind: except_clause
-                regex: '^except( \(?(Base)?Exception\b.*)?:(\s*#.*)*\s*(pass|continue|(return|\w+ =)[^(\n]*)$'
+      any:
+        - kind: expression_statement
+        - kind: return_statement
+        - kind: if_statement
+        - kind: for_statement
+        - kind: while_statement
+        - kind: with_statement
+      all:
+        - inside:
+            kind: block
+            inside:
+              any:
+                - {kind: with_statement, regex: '^with [\w.]*suppress\((Base)?Exception'}
+                - kind: try_statement
+                  has:
+                    kind: except_clause
+                    regex: '^except( \(?(Base)?Exception\b.*)?:(\s*#.*)*\s*(pass|continue|(return|\w+ =)[^(\n]*)$'
+        - nthChild: 1
   - id: reads-tests
     reason: Source that reads the tests or their data can take its answers from them.
     in: source
