@@ -15,7 +15,8 @@ settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     """A Codex worker or gate that runs this suite is in Codex's sandbox, where no second one can start."""
-    if HOST_ENV.get("CODEX_NETWORK_PROXY_ACTIVE") and {"project", "codex", "gated"} & set(item.fixturenames):
+    starts_codex = {"project", "codex", "gated"} & set(item.fixturenames) or item.path.name == "test_demo.py"
+    if starts_codex and HOST_ENV.get("CODEX_NETWORK_PROXY_ACTIVE"):
         pytest.skip("needs a sandbox of its own")
 
 
