@@ -1,6 +1,8 @@
 """Child processes that cannot outlive us, whichever way we end."""
 
+import hashlib
 import os
+import secrets
 import signal
 import subprocess
 import tempfile
@@ -21,10 +23,22 @@ from codex_worker.logs import Capture
 OWNER_VARIABLE = "CODEX_WORKER_OWNER"
 
 # Leaves a shell in the child's process group, reading a pipe that only we can write to. When we die, even by
-# SIGKILL, the read ends and the shell kills the group. It also keeps the group's id from being reused.
-_WITH_LIFELINE = '( (read -r _ <"/dev/fd/$0"; kill -KILL 0) >/dev/null 2>&1 & ); exec "$@"'
+# SIGKILL, the read ends. The shell then kills the child, on Linux all that bears the child's mark (a sandbox that is
+# just starting would wait for ever), and the group. Until then it keeps the group's id from being reused.
+_WITH_LIFELINE = f"""
+( (
+    read -r _ <"/dev/fd/$0"
+    PATH=/usr/bin:/bin:$PATH
+    kill -KILL $$
+    for _ in 1 2 3; do kill -KILL $(grep -lsxz "{OWNER_VARIABLE}=$1" /proc/[0-9]*/environ | cut -d/ -f3); done
+    kill -KILL 0
+) >/dev/null 2>&1 & )
+export {OWNER_VARIABLE}="$1"
+shift
+exec "$@"
+"""
 
-_owner: ContextVar[str] = ContextVar("owner", default="")
+_owner: ContextVar[str] = ContextVar("owner", default="nobody")
 
 Stream = int | IO[bytes]
 
@@ -51,9 +65,9 @@ async def spawn(
     with _pipe() as (lifeline, _):
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                ["/bin/sh", "-c", _WITH_LIFELINE, str(lifeline), *argv],
+                ["/bin/sh", "-c", _WITH_LIFELINE, str(lifeline), f"{_owner.get()}-{secrets.token_hex(8)}", *argv],
                 cwd=cwd,
-                env={**env, OWNER_VARIABLE: _owner.get()},
+                env=env,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -99,12 +113,13 @@ async def run(
 
 
 @contextmanager
-def owned_by(owner: str) -> Iterator[None]:
+def owned_by(folder: Path) -> Iterator[None]:
     """Mark what this block spawns, and end all that bears the mark both before and after it.
 
     That reaches what left its process group, and what an earlier block left behind. A pid would not do, as it
     may be someone else's by now.
     """
+    owner = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
     _end_marked(owner)
     token = _owner.set(owner)
     try:
@@ -117,7 +132,7 @@ def owned_by(owner: str) -> Iterator[None]:
 def _end_marked(owner: str) -> None:
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(OWNER_VARIABLE) == owner:
+            if process.pid != os.getpid() and process.environ().get(OWNER_VARIABLE, "").startswith(f"{owner}-"):
                 process.kill()
 
 

@@ -44,20 +44,22 @@ async def test_endless_output_keeps_its_start_and_end_within_bounds(tmp_path):
 
 async def test_a_child_that_left_its_group_is_ended_with_its_owner(tmp_path):
     daemon = "import subprocess; print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)"
-    with processes.owned_by(str(tmp_path)):
+    with processes.owned_by(tmp_path):
         pid = int((await processes.run([sys.executable, "-c", daemon], cwd=tmp_path, env=os.environ)).output)
         assert not is_gone(pid)
     until(lambda: is_gone(pid))
 
 
-def test_children_die_when_we_are_killed(tmp_path):
-    program = """
+@pytest.mark.parametrize("child", ["sleep 600", "setsid sleep 600"])
+def test_children_die_when_we_are_killed(tmp_path, child):
+    program = f"""
 import anyio, os, pathlib
 from codex_worker import processes
-argv, tell = ["sh", "-c", "sleep 600 & echo $!; wait"], lambda data: os.write(1, data)
+argv, tell = ["sh", "-c", "{child} & echo $!; wait"], lambda data: os.write(1, data)
 anyio.run(lambda: processes.run(argv, cwd=pathlib.Path(), env=os.environ, on_output=tell))
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, stdout=subprocess.PIPE) as parent:
         grandchild = int(parent.stdout.readline())
+        until(lambda: psutil.Process(grandchild).name() == "sleep")
         parent.kill()
     until(lambda: is_gone(grandchild))

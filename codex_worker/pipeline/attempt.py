@@ -160,25 +160,27 @@ class Attempt:
         return None
 
     def _judge(self, result: TurnResult) -> Setback | Ending | Halt | None:
-        record = self._record
-        work, thread, answer = record.work, record.thread, final_answer(result)
+        work, thread = self._record.work, self._record.thread
         assert work
         proof = Proof("missing")
         if thread:
             proof = Proof("valid") if thread.proof else verify_proof("\n".join(result.messages), thread.agents_hash)
-            heard = {
-                "briefed": thread.briefed or not result.fault,
-                "proof": thread.proof or (str(proof) if proof else None),
-            }
-            thread = thread.model_copy(update=heard)
+            accepted = thread.proof or (str(proof) if proof else None)
+            thread = thread.model_copy(update={"briefed": thread.briefed or not result.fault, "proof": accepted})
         verdict = judge(result, proof, changed=work.commit != work.base, read_only=self._assignment.role.read_only)
-        changes = {"thread": thread, "work": work.model_copy(update={"accepted": verdict is None})}
-        news: dict[str, object] = {} if result.fault else {"feedback": ""}
-        if answer and answer != record.answer and not result.fault:
-            earlier = record.earlier_answers if gave_up(record.answer) else record.account
-            news |= {"answer": answer, "earlier_answers": earlier[:MAX_EARLIER_ANSWERS_CHARACTERS]}
-        self._ledger.update(record.key, **changes, **news)
+        heard = {} if result.fault else self._heard(final_answer(result))
+        self._ledger.update(
+            self._task.key, thread=thread, work=work.model_copy(update={"accepted": not verdict}), **heard
+        )
         return verdict
+
+    def _heard(self, answer: str) -> dict[str, str]:
+        """What a whole turn changes in the record: the feedback has been delivered, and there may be a new answer."""
+        record = self._record
+        if answer in ("", record.answer):
+            return {"feedback": ""}
+        earlier = record.earlier_answers if gave_up(record.answer) else record.account
+        return {"feedback": "", "answer": answer, "earlier_answers": earlier[:MAX_EARLIER_ANSWERS_CHARACTERS]}
 
     def _announce(self, verdict: Setback | Ending | Halt | None) -> None:
         record = self._record

@@ -1,6 +1,5 @@
 """`clean`: gives back the disk space of worktrees, old logs and the attempts of landed tasks."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +26,7 @@ class Cleaned:
 async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
     """Free what can be made again. Work that has not landed stays, with its logs, unless `unlanded` drops it too."""
     repo = await Repository.open(folder)
-    with Store(repo.state_dir, create=True) as store, store.lock(), processes.owned_by(os.fspath(repo.state_dir)):
+    with Store(repo.state_dir, create=True) as store, store.lock(), processes.owned_by(repo.state_dir):
         await recover(repo, store)
         records, kept, worktrees = store.tasks(superseded=True), [], 0
         for record in records:

@@ -1,6 +1,5 @@
 """A run from its lock to its result: recovery, putting the workshop together, and the last word."""
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -65,7 +64,7 @@ async def conduct(project: Project, reviewer: Reviewer | None, listener: Emit, e
         runner = await stack.enter_async_context(open_runner(repo, config, codex, project.gates))
         store = stack.enter_context(Store(repo.state_dir, create=True))
         stack.enter_context(store.lock())
-        stack.enter_context(processes.owned_by(os.fspath(repo.state_dir)))
+        stack.enter_context(processes.owned_by(repo.state_dir))
         await recover(repo, store)
         tip = await _tip(project)
 

@@ -172,7 +172,7 @@ class Orchestrator:
             for record in records:  # refuse now: a detached caller is gone once the run has begun
                 project.reassign(record, store)
             return await self._conduct(options, earlier)
-        with store.lock(), processes.owned_by(os.fspath(repo.state_dir)):
+        with store.lock(), processes.owned_by(repo.state_dir):
             await recover(repo, store)
             for record in records:
                 store.save(decide(store.named(record.id), decision, Prompts(repo.root)))

@@ -24,8 +24,6 @@ from codex_worker.values import Finding, Usage
 MAX_CONFLICTS = 10
 MAX_NEW_THREADS = 5
 
-DONE = Ending("done")
-
 
 class TaskLife:
     def __init__(self, shop: Workshop, assignment: Assignment) -> None:
@@ -57,8 +55,7 @@ class TaskLife:
                 self._shop.halt(result.why)
                 result = Ending("pending")
             if result:
-                if result is not DONE:
-                    self._ledger.move(self._task.key, result.state, result.reason, result.detail)
+                self._ledger.move(self._task.key, result.state, result.reason, result.detail)
                 return
 
     async def _deliver(self) -> Setback | Ending:
@@ -66,7 +63,7 @@ class TaskLife:
         task, work = self._task, self._work
         if work.commit == work.base:  # only a read-only turn is accepted with no change
             self._ledger.finish({task.key: None})
-            return DONE
+            return Ending("done")
         self._ledger.move(task.key, "checking")
         seen = await self._shop.screen.inspect(
             work.base, work.commit, owns=task.owns, allow=task.allow, nested=work.nested
@@ -74,10 +71,8 @@ class TaskLife:
         if seen.conflicted:
             detail = f"conflict markers are left in {', '.join(seen.conflicted)}"
             return Setback("conflict", detail, "markers", {"paths": seen.conflicted})
-        needs_review = not work.approved and (
-            self._shop.reviews.sees_every_change or self._owes_review or seen.findings
-        )
-        result = await self._review(seen) if needs_review else None
+        wants_eyes = seen.findings or self._shop.reviews.sees_every_change or self._owes_review
+        result = await self._review(seen) if wants_eyes and not work.approved else None
         while not result:
             result = await self._queue(seen)
         return result
@@ -133,7 +128,7 @@ class TaskLife:
         )
         match outcome := await self._shop.merger.submit(change):
             case OnBranch():
-                return DONE
+                return Ending("done")
             case Stranded(state, reason, detail):
                 return Ending(state, reason, detail)
             case Suspect():
@@ -150,29 +145,32 @@ class TaskLife:
     async def _send_back(self, setback: Setback) -> Ending | None:
         """Prepare the next turn, unless the task has had its last."""
         require_disk_space(self._repo)
-        record, excuse = self._record, setback.excuse
-        attempts = record.attempts + (not excuse)
-        cause = "outage" if excuse == "rate_limit" else excuse
-        setbacks = record.setbacks | {"outage": 0}  # outages count only while they follow one another
+        record, config = self._record, self._shop.project.config
+        cause = "outage" if setback.excuse == "rate_limit" else setback.excuse
+        attempts, setbacks = record.attempts, record.setbacks | {"outage": 0}  # only outages in a row count
         if cause:
             setbacks[cause] = record.setbacks.get(cause, 0) + 1
-        self._ledger.update(
+            caps = {"outage": config.max_outages, "conflict": MAX_CONFLICTS, "new_thread": MAX_NEW_THREADS}
+            was_last = setbacks[cause] > caps[cause]
+        else:
+            attempts += 1
+            was_last = attempts >= config.max_attempts
+        feedback = setback.feedback and self._shop.prompts.feedback(setback.feedback, **setback.values)
+        self._ledger.move(
             record.key,
+            "failed" if was_last else "pending",
+            setback.reason,
+            setback.detail,
             attempts=attempts,
             setbacks=setbacks,
             work=self._work.afresh(),
-            feedback=self._shop.prompts.feedback(setback.feedback, **setback.values)
-            if setback.feedback
-            else record.feedback,
-            thread=None if excuse == "new_thread" else record.thread,
+            feedback=feedback or record.feedback,
+            thread=None if cause == "new_thread" else record.thread,
         )
-        config = self._shop.project.config
-        caps = {"outage": config.max_outages, "conflict": MAX_CONFLICTS, "new_thread": MAX_NEW_THREADS}
-        if setbacks[cause] > caps[cause] if cause else attempts >= config.max_attempts:
+        if was_last:
             return Ending("failed", setback.reason, setback.detail)
-        self._ledger.move(record.key, "pending", setback.reason, setback.detail)
         if cause == "outage":
-            await self._shop.crew.back_off(setbacks[cause], everyone=excuse == "rate_limit")
+            await self._shop.crew.back_off(setbacks[cause], everyone=setback.excuse == "rate_limit")
         return None
 
     def _gate_failure(self, failures: list[GateResult], *, merged: bool) -> Setback:

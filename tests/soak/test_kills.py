@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from contextlib import suppress
 from subprocess import PIPE
 
 import pytest
@@ -44,7 +45,9 @@ def landed(project):
 
 
 def assert_nothing_false(project):
-    until(lambda: not project.processes(), 10)  # 0 orphans
+    with suppress(AssertionError):
+        until(lambda: not project.processes(), 10)
+    assert not [process.as_dict(["ppid", "status", "cmdline"]) for process in project.processes()], "orphans"
     assert set(project.ticked()) <= set(landed(project)), "falsely ticked"
     assert max(landed(project).values(), default=1) == 1, "landed twice"
     assert project.read("mine.txt") == "typing\n"
