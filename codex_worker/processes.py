@@ -113,13 +113,13 @@ async def run(
 
 
 @contextmanager
-def owned_by(folder: Path) -> Iterator[None]:
+def owned_by(name: str | Path) -> Iterator[None]:
     """Mark what this block spawns, and end all that bears the mark both before and after it.
 
     That reaches what left its process group, and what an earlier block left behind. A pid would not do, as it
     may be someone else's by now.
     """
-    owner = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    owner = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
     _end_marked(owner)
     token = _owner.set(owner)
     try:
