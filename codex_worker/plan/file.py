@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -90,9 +89,11 @@ class PlanFile:
     def _swap(self, old: bytes, new: bytes) -> bool:
         """Replace the file in one step, unless someone has changed it since it held `old`."""
         target = self.path.resolve()
-        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+        # One name, as one run writes at a time: the edit that a killed run left undone also clears its draft away.
+        draft = target.with_name(f".{target.name}.codex-worker.tmp")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
+            draft.unlink(missing_ok=True)
             with draft.open("xb") as file:
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     was = target.stat()

@@ -183,3 +183,10 @@ def test_add_refuses_to_write_into_an_open_fence(write):
     with pytest.raises(SetupError, match="code fence"):
         file.add(Task.from_text("New"))
     assert text_of(file) == "```\n"
+
+
+def test_the_draft_of_a_killed_run_is_cleared_away(write, tmp_path):
+    file = write("- [ ] T1: One\n")
+    (tmp_path / ".Plans.md.codex-worker.tmp").write_text("- [x] T")
+    file.mark({file.read().tasks[0].key: "done"})
+    assert (list(tmp_path.glob(".Plans*")), file.path.read_text()) == ([], "- [x] T1: One\n")
