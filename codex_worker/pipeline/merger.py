@@ -80,7 +80,7 @@ class Merger:
         async with task_group() as jobs:
             while True:
                 async with self.between_steps:
-                    step = self.queue.next(self._gates.slots - self._gates.examining)
+                    step = self.queue.next(self._gates.slots - self._gates.examining, anyio.current_time())
                     if step:
                         await self._take(step, jobs)
                 if not step:

@@ -64,7 +64,9 @@ class MergeQueue:
         self.tip = tip
         self.line: list[Candidate] = []
         self.waiting: list[Change] = []
-        self.running: set[Job] = set()
+        self.running: dict[Job, float] = {}
+        """Each with the time that it began, oldest first."""
+        self._gate_seconds = 0.0
         self._reports: dict[Job, GateReport] = {}
         self._landed: set[str] = set()
         self._age: dict[str, int] = {}
@@ -83,9 +85,9 @@ class MergeQueue:
         """The commit that workers start from."""
         return stack[-1].commit if (stack := self.stack) else self.tip
 
-    def next(self, slots: int) -> Step | None:
+    def next(self, slots: int, now: float = 0) -> Step | None:
         """What to do now, given how many gate slots the queue may use in all."""
-        return self._land() or self._blame() or self._cancel_doomed() or self._merge() or self._gate(slots)
+        return self._land() or self._blame() or self._cancel_doomed() or self._merge() or self._gate(slots, now)
 
     def drain(self, *, incomplete: bool = False) -> Dismiss:
         """Give up on the stack, as no task is left to turn it green. If it is `incomplete`, nobody is to blame."""
@@ -119,8 +121,10 @@ class MergeQueue:
 
     def gated(self, job: Job, report: GateReport) -> None:
         if job in self.running:
-            self.running.remove(job)
+            del self.running[job]
             self._reports[job] = report
+            if report.green:
+                self._gate_seconds = sum(result.seconds for result in report.results) or self._gate_seconds
 
     def landed(self, candidates: tuple[Candidate, ...]) -> None:
         self.tip = candidates[-1].commit
@@ -172,7 +176,7 @@ class MergeQueue:
             alive |= {Job(candidate.commit), Job(candidate.commit, replay=True)}
         if self._excused is not None:
             alive.remove(Job(self.tip))
-        return self._cancel(min(doomed, key=repr)) if (doomed := self.running - alive) else None
+        return self._cancel(min(doomed, key=repr)) if (doomed := self.running.keys() - alive) else None
 
     def _merge(self) -> Merge | Dismiss | None:
         if not self.waiting or self._first_red() is not None:
@@ -190,17 +194,27 @@ class MergeQueue:
                 return Merge(change, self.line[-1].commit if self.line else self.tip)
         return None
 
-    def _gate(self, slots: int) -> Start | Cancel | None:
+    def _gate(self, slots: int, now: float) -> Start | Cancel | None:
         free, base = slots - len(self.running), Job(self.tip)
         job = next((job for job in self._wanted() if job not in self.running and job not in self._reports), None)
         if job and (free > 0 or not self.running):
-            return self._start(job)
+            return self._start(job, now)
         # Until a candidate is red, the base's verdict is only good to know. It must never delay a change.
         if base in self.running and not any(self._failing()) and (job or free < 0):
             return self._cancel(base)
         if free > 0 and self._excused is None and base not in self.running:
-            return self._start(base)
+            return self._start(base, now)
+        if job and free == 0 and (overtaken := self._overtaken_by(job, now)):
+            return self._cancel(overtaken)
         return None
+
+    def _overtaken_by(self, job: Job, now: float) -> Job | None:
+        """The youngest run, if `job` covers it and would wait longer for a slot than that run has been going."""
+        gates = [running for running in list(self.running)[1:] if not running.replay]
+        if not gates or not self.line or job != Job(self.line[-1].commit) or any(self._failing()):
+            return None
+        wait = next(iter(self.running.values())) + self._gate_seconds - now
+        return gates[-1] if now - self.running[gates[-1]] < wait else None
 
     def _wanted(self) -> Iterator[Job]:
         """The gate runs that would bring a verdict nearer, best first."""
@@ -264,14 +278,14 @@ class MergeQueue:
 
     # Bookkeeping
 
-    def _start(self, job: Job) -> Start:
-        self.running.add(job)
+    def _start(self, job: Job, now: float) -> Start:
+        self.running[job] = now
         end = next((n for n, candidate in enumerate(self.line, 1) if candidate.commit == job.commit), 0)
         # Unless the base is known to be green, a failure that it shares must not hide one that it does not.
         return Start(job, tuple(self.line[:end]), thorough=self._excused != frozenset())
 
     def _cancel(self, job: Job) -> Cancel:
-        self.running.remove(job)
+        del self.running[job]
         return Cancel(job)
 
     def _dismiss(self, keys: list[str], outcome: Outcome) -> Dismiss:

@@ -46,7 +46,7 @@ class World:
         self.attempts = dict.fromkeys(self.states, 0)
         self.patches, self.working, self.jobs, self.submitted = {}, {}, {}, {}
         self.passed, self.replayed = set(), set()
-        self.gate_runs = 0
+        self.now = 0
 
     # The world's physics
 
@@ -80,6 +80,7 @@ class World:
             events = [(self.end_turn, name) for name in self.working] + [(self.end_job, job) for job in self.jobs]
             if events:
                 happen, subject = self.dice.choice(events)
+                self.now += self.dice.random()
                 happen(subject)
                 self.maybe_user_commits()
                 continue
@@ -91,7 +92,7 @@ class World:
 
     def settle(self):
         for _ in range(10_000):
-            if not (step := self.queue.next(self.slots)):
+            if not (step := self.queue.next(self.slots, self.now)):
                 break
             self.take(step)
         else:
@@ -128,7 +129,7 @@ class World:
         if not failing:
             (self.replayed if job.replay else self.passed).add(job.commit)
         results = [GateResult(name=name, passed=False, output="", seconds=0) for name in failing]
-        self.queue.gated(job, GateReport(results=results))
+        self.queue.gated(job, GateReport(results=results or [GateResult(name="test", passed=True, seconds=3)]))
 
     def maybe_user_commits(self):
         if self.user_commits and self.dice.random() < 0.1:
@@ -158,7 +159,6 @@ class World:
                 self.merge(change, onto)
             case Start(job, _, thorough):
                 self.jobs[job] = thorough
-                self.gate_runs += 1
             case Cancel(job):
                 del self.jobs[job]
             case Land(candidates):

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -97,6 +98,18 @@ def test_a_run_behind_a_red_candidate_is_cancelled():
     queue.gated(Job("c1"), RED)
     assert queue.next(2) == Cancel(Job("c2"))
     assert queue.next(2).job == Job("c0")
+
+
+@pytest.mark.parametrize(("arrival", "step"), [(2, Cancel(Job("c1"))), (8, None)])
+def test_a_run_that_has_just_begun_gives_way_to_a_newer_candidate(arrival, step):
+    queue = MergeQueue("base")
+    queue.gated(queue.next(2).job, GateReport(results=[GateResult(name="test", passed=True, seconds=10)]))
+    for n, now in enumerate([0, 1, arrival]):
+        queue.submit(Change(f"T{n}", "base", f"w{n}", frozenset()))
+        merge = queue.next(2, now)
+        queue.merged(Candidate(merge.change, merge.onto, f"c{n}"))
+        last = queue.next(2, now)
+    assert last == step
 
 
 def test_the_gate_of_the_base_gives_way_to_a_change():
