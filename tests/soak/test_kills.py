@@ -7,7 +7,6 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
 from subprocess import PIPE
 
 import pytest
@@ -45,9 +44,10 @@ def landed(project):
 
 
 def assert_nothing_false(project):
-    with suppress(AssertionError):
+    try:
         until(lambda: not project.processes(), 10)
-    assert not [process.as_dict(["ppid", "status", "cmdline"]) for process in project.processes()], "orphans"
+    except AssertionError:
+        pytest.fail(f"orphans: {[process.cmdline() for process in project.processes()]}")
     assert set(project.ticked()) <= set(landed(project)), "falsely ticked"
     assert max(landed(project).values(), default=1) == 1, "landed twice"
     assert project.read("mine.txt") == "typing\n"
