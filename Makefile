@@ -59,4 +59,4 @@ skills: .venv/.installed
 	touch $@
 
 .venv/old-codex: | .venv/.installed
-	$(BIN)/python -m pip install --quiet --target $@ openai-codex-cli-bin==0.153.4
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ openai-codex-cli-bin==0.153.4

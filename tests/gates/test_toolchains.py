@@ -57,7 +57,8 @@ def test_gates_and_workers_test_the_commit_and_leave_the_users_things_alone(proj
     project.cw("check", "main", "harmless")
 
     test = choose_gates(project.root, Config())[-1].run
-    steps = (f"sed -i 's/41 + ./{new}/' {sample.source}; {test}; echo status-$?" for new in ("41 + 2", "40 + 2"))
+    # The edits differ in length, because Python trusts its bytecode for a file of the same size and second.
+    steps = (f"sed -i 's/41 + [0-9]*/{new}/' {sample.source}; {test}; echo status-$?" for new in ("41 + 20", "40 + 2"))
     (turn,) = run_task(project, Turn("\n".join(steps)))
     broken, mended = (part[:1] for part in turn.output.split("status-")[1:])
     assert broken != "0" and mended == "0", turn.output
