@@ -12,8 +12,8 @@ from subprocess import CompletedProcess
 import anyio
 
 from codex_worker.repo.git import Git, failure
+from codex_worker.repo.registry import worktree_list_lock
 from codex_worker.repo.repository import SUBMODULE, FileChange, Repository
-from codex_worker.repo.worktree import worktree_list_lock
 
 LOCK_PATIENCE = 5  # seconds; editors run `git status` all the time
 MAX_PATHSPECS = 200

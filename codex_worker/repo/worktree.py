@@ -6,7 +6,6 @@ import re
 import shutil
 import stat
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
@@ -17,8 +16,8 @@ from pathlib import Path
 import anyio
 
 from codex_worker.errors import GitError
-from codex_worker.locks import in_turn
 from codex_worker.repo.git import Git, nul_terminated
+from codex_worker.repo.registry import register, unregister
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.submodules import fill_submodules
 from codex_worker.text import valid_unicode
@@ -169,7 +168,7 @@ class Worktree:
 
     async def destroy(self) -> None:
         if self.exists:
-            remove(Path(self._manifest.git_dir))
+            unregister(Path(self._manifest.git_dir))
         await anyio.to_thread.run_sync(remove, self.folder)
 
     async def _check_out(self, commit: str) -> None:
@@ -182,12 +181,7 @@ class Worktree:
     async def _create(self, commit: str) -> None:
         await self.destroy()
         self.private.mkdir(parents=True, mode=0o700)
-        async with worktree_list_lock(self.repo):
-            await self.repo.git(
-                "worktree", "add", "-q", "-f", "-f", "--no-checkout", "--detach", str(self.path), commit
-            )
-        pointer = os.fsdecode((self.path / ".git").read_bytes()).removeprefix("gitdir: ").removesuffix("\n")
-        self._save(_Manifest(git_dir=str((self.path / pointer).resolve())))
+        self._save(_Manifest(git_dir=str(await register(self.repo, self.path, commit))))
 
     async def _edits(self) -> dict[str, str]:
         """git's status letter for each tracked file that differs from the index."""
@@ -217,11 +211,6 @@ class Worktree:
         draft.write_text(json.dumps(dict(manifest), default=sorted))  # unlike pydantic, this takes any file name
         draft.replace(self.folder / "manifest.json")
         self._manifest = manifest
-
-
-def worktree_list_lock(repo: Repository) -> AbstractAsyncContextManager[None]:
-    """git fails when it adds or lists worktrees while another is half made."""
-    return in_turn(repo.cache_dir / "worktrees.lock")
 
 
 def remove(path: Path) -> None:

@@ -16,7 +16,7 @@ BEFORE, AFTER = "kill -9 $PPID; exit 1", '$real "$@"; kill -9 $PPID; exit'
 @pytest.mark.parametrize(
     ("command", "kill", "turns"),
     [
-        pytest.param("worktree add", AFTER, 1, id="making a worktree"),
+        pytest.param("checkout --quiet", BEFORE, 1, id="making a worktree"),
         pytest.param("write-tree", BEFORE, 2, id="saving the turn"),
         pytest.param("commit-tree -p", AFTER, 1, id="merging"),
         pytest.param("read-tree -m", BEFORE, 1, id="before the checkout is written"),

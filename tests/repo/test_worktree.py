@@ -1,10 +1,12 @@
 import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository
-from codex_worker.repo.worktree import remove
+from codex_worker.repo.worktree import Worktree, remove
 from tests.support import Checkout
 
 pytestmark = pytest.mark.anyio
@@ -153,3 +155,23 @@ async def test_a_node_project_works_under_no_hidden_folder(checkout, home):
     worktree = await worktree_at(checkout, checkout.commit({"package.json": "{}"}))
     assert not [part for part in worktree.path.relative_to(home).parts if part.startswith(".")]
     assert (await worktree_at(checkout, checkout.commit({"package.json": None}))).path == worktree.path
+
+
+async def test_the_users_git_never_meets_a_half_made_worktree(checkout):
+    base = checkout.commit(FILES)
+    repo, done = await Repository.open(checkout.root), threading.Event()
+
+    def keep_looking():
+        while not done.is_set():
+            checkout.git("log", "--all")
+
+    with ThreadPoolExecutor(1) as pool:
+        looking = pool.submit(keep_looking)
+        try:
+            for number in range(30):
+                await Worktree(repo, repo.cache_dir / f"worker-{number}").reset(base)
+        finally:
+            done.set()
+    looking.result()
+    assert checkout.git("worktree", "list", "--porcelain").count(f"HEAD {base}\ndetached") == 30
+    assert checkout.git("worktree", "prune", "--dry-run") == ""
