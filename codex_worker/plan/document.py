@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from codex_worker.plan import words
-from codex_worker.plan.entries import Entry, read_entries
+from codex_worker.plan.entries import Entry, read_headings_and_items
 from codex_worker.plan.markers import Markers, Style
 from codex_worker.plan.outline import Node, Outline
-from codex_worker.plan.task import TaskState, fold, key_of, slug
+from codex_worker.plan.tables import read_rows
+from codex_worker.plan.task import OPEN, TaskState, fold, key_of, slug
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _STRAY_TASK = re.compile(r"\s*(?:\||\*\*[^*]+\*\* *`?\w+:\w+`?\s*$)")
@@ -21,7 +22,8 @@ class Document:
     def __init__(self, text: str, markers: Markers) -> None:
         self.lines: list[str] = _LINE.findall(text)
         self.outline = Outline(self.lines)
-        self.entries = read_entries(self.outline, markers)
+        found = read_headings_and_items(self.outline, markers) | read_rows(self.outline, markers)
+        self.entries = {node: found[node] for node in self.outline.nodes if node in found}
         self._markers = markers
         self._drop_legends()
         marked = [entry.status.marker for entry in self.entries.values() if entry.marked and entry.status.marker]
@@ -43,7 +45,7 @@ class Document:
 
     def state(self, entry: Entry) -> TaskState:
         """Its own state, unless it is struck out or stands under something blocked or withdrawn."""
-        if (state := entry.status.state) in ("todo", "wip"):
+        if (state := entry.status.state) in OPEN:
             if re.fullmatch(r"~~.+~~(?:\W.*)?", entry.label.title):
                 return "withdrawn"
             held = (outer.status.state for outer in self.above(entry))
@@ -167,16 +169,16 @@ class Document:
 
 
 def _without_overviews(tasks: list[Entry]) -> list[Entry]:
-    """Less the rows that only repeat a task which is spelled out elsewhere."""
+    """`tasks` without the rows that only repeat a task which is spelled out elsewhere."""
     marked = {task.label.id for task in tasks if task.marked and task.label.id}
     spelled_out = {(task.label.id, task.label.title) for task in tasks if task.node.kind != "row" and task.label.id}
+    marked_tables = {task.node.block for task in tasks if task.marked}
 
     def repeats(row: Entry) -> bool:
         if not row.marked and row.label.id in marked and row.node.block not in marked_tables:
             return True
         return (row.label.id, row.label.title) in spelled_out
 
-    marked_tables = {task.node.block for task in tasks if task.marked}
     return [task for task in tasks if task.node.kind != "row" or not repeats(task)]
 
 

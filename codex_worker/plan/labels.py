@@ -8,6 +8,7 @@ from codex_worker.plan.markers import Mark
 from codex_worker.plan.task import OPEN, TaskState
 from codex_worker.plan.words import DEPENDS, ID_WORD, PHASE_WORD
 
+# An id is a stem, a number and a tail: `OPT-` `01` `.2a`. `#108` and `BR.A` are ids too.
 _TAIL = r"(?:[.-]\d+[a-z]?|[.-][A-Z]\d*|\.[a-z](?![a-z]))*+"
 _STEM = r"(?:[A-Z][A-Za-z0-9]{0,11}[-_]){0,3}[A-Z]{0,6}"
 ID = rf"(?:#\d+|{_STEM}\d+[a-zA-Z]?{_TAIL}|[A-Z]{{1,4}}[.-][A-Z]\d*{_TAIL})"
@@ -17,23 +18,27 @@ _LEADING_ID = re.compile(
 )
 # Words that start titles and only look like ids.
 _NOT_AN_ID = re.compile(r"P\d|[23]D|2FA|S3|EC2|UTF-?8|ES\d+|HTTP\d|HTML5|CSS3|SHA-?\d+|MD5|MP[34]|\d{4}-\d\d-\d\d")
+# What may stand before an id: emoji, `[P]`, `[P1]`, `[US2]`.
 _FLAGS = re.compile(r"^(?:[^\w*`\[(#~\"'.<@$/「【（-]|`?\[(?:P|P\d|US\d+)\]`?)++")
 _NICKNAME = re.compile(r"[*`]*+([A-Za-z][A-Za-z0-9_-]{0,23})[*`]*+:[* ]")
 
+TAG_NAME = "(?:role|model|effort|owns|allow)"
+_QUOTED = r"(?:`[^`]++`|\"[^\"]++\")"
 _REFERENCE = rf"(?:(?:{PHASE_WORD}|{ID_WORD})s? )?[^\s,、|`()\[\]（）]+"
 _REFERENCES = rf"{_REFERENCE}(?:(?:[,、] ?| (?:and|[-–~〜/+&]) | (?=(?-i:{ID})(?![\w])))(?!\w+:){_REFERENCE})*+"
-_GLOB = r"(?:`[^`]++`|\"[^\"]++\"|[^\s`|,]++)"
+_GLOB = rf"(?:{_QUOTED}|[^\s`|,]++)"
+# `(depends on T1)`, `depends:T1,T2`, or a named tag such as `owns:src/**`, which may be in backticks.
 _TAG = re.compile(
     rf"[(\[（] ?(?:{DEPENDS} ?[:：]|{DEPENDS}(?= [^()]{{0,12}}\d)|(?:after|requires)(?= (?-i:[T#]\d|Phase \d)))"
     r"(?P<bracketed>[^()\[\]（）]*+)[)\]）]"
     rf"|(?<![\w/.-])(?P<code>`)?(?:"
     rf"(?:\*\*)?{DEPENDS}(?:\*\*)?(?:[:：](?:\*\*)? ?|(?<=on|by) (?=(?-i:[A-Z#]+-?\d|\d+\.\d)))"
-    rf"(?P<references>\[[^\[\]]*+\]|`[^`]++`(?:, ?`[^`]++`)*+|{_REFERENCES})"
-    rf"|(?P<name>role|model|effort|owns|allow):(?P<gap> ?)(?P<value>{_GLOB}(?:, ?(?!\w+:){_GLOB})*+)"
+    rf"(?P<references>\[[^\[\]]*+\]|{_QUOTED}(?:, ?{_QUOTED})*+|{_REFERENCES})"
+    rf"|(?P<name>{TAG_NAME}):(?P<gap> ?)(?P<value>{_GLOB}(?:, ?(?!\w+:){_GLOB})*+)"
     r")(?(code)`)",
     re.IGNORECASE,
 )
-_WRAPPED = re.compile(r"[(\[]\s*[,;]?\s*[)\]]")
+_EMPTY_BRACKETS = re.compile(r"[(\[]\s*[,;]?\s*[)\]]")
 _OPENERS, _CLOSERS = "`*_[(（【", "`*_])）】"
 _PROSE = re.compile(r"\s*+(?:[^\W\d_]|[,、→/=])")
 _BETWEEN_MARKERS = re.compile(r"[\s`*→>/,-]*+")
@@ -76,7 +81,7 @@ class Label:
             if not after_marker and _is_prose(tag):
                 return tag[0]
             if not tag["name"]:
-                self.depends.append(tag["references"] or tag["bracketed"])
+                self.depends.append((tag["references"] or tag["bracketed"]).replace('"', ""))
                 return ""
             value, closer = tag["value"], ""
             if value[-1] in ")]" and value.count(value[-1]) > value.count("(" if value[-1] == ")" else "["):
@@ -86,7 +91,7 @@ class Label:
 
         self.parallel |= "[P]" in text
         rest = _TAG.sub(take, text)
-        return rest if rest == text else _WRAPPED.sub("", rest)
+        return rest if rest == text else _EMPTY_BRACKETS.sub("", rest)
 
     def take_title(self, text: str) -> None:
         """Record the title in `text`, and the id that leads it."""
@@ -168,6 +173,7 @@ def _around(text: str, start: int, marker: Mark) -> tuple[str, str]:
 
 
 def _leads(before: str) -> bool:
+    """Whether a marker with this text before it comes ahead of the title."""
     return not re.search(r"\w", split_id(tidy(before.replace("[P]", "")))[1])
 
 

@@ -11,7 +11,7 @@ from codex_worker.plan import words
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
 from codex_worker.plan.outline import Node
-from codex_worker.plan.task import fold
+from codex_worker.plan.task import OPEN, fold
 
 Natural = tuple[tuple[int, int, str], ...]
 
@@ -86,6 +86,7 @@ class Names:
         return [self._members[entry] for entry in sections if text and part.search(fold(entry.label.caption))]
 
     def known(self) -> list[str]:
+        """The ids and headings that a mistyped selector may have meant."""
         return [*self._document.ids.values(), *(e.label.caption for e in self._members if e not in self._document.ids)]
 
     @cached_property
@@ -100,6 +101,7 @@ class Names:
         return self._by_id.get(_name(text)) or (titles and self._by_title.get(re.sub(r"^\W+", "", text))) or []
 
     def _one(self, text: str, task: Entry | None, *, titles: bool = True) -> list[Entry] | None:
+        """The tasks of a single reference; None where it names nothing, or is ambiguous."""
         if meanings := self._meanings(text, titles=titles):
             entry = self._nearest(text, meanings, task)
             return self._members.get(entry, []) if entry else None
@@ -143,7 +145,7 @@ class Names:
         inside = [name for _, name in self._natural[start:stop]]
         meanings = [self._by_id[name] for name in inside]
         if not task:  # a selector passes over the archived tasks that once had these ids
-            meanings = [[e for e in named if e.status.state in ("todo", "wip")] or named[:1] for named in meanings]
+            meanings = [[e for e in named if e.status.state in OPEN] or named[:1] for named in meanings]
         entries = [self._nearest(name, named, task) for name, named in zip(inside, meanings, strict=True)]
         return None if None in entries else self._tasks_of(filter(None, entries))
 

@@ -13,6 +13,7 @@ from codex_worker.plan.task import Task, fold
 from codex_worker.text import one_line
 
 _Resolved = tuple[tuple[str, ...], tuple[str, ...]]
+"""The ids that a task depends on, and its references that name nothing."""
 
 
 class Plan:
@@ -63,9 +64,10 @@ class Plan:
             known = {fold(name): name for name in self._names.known()}
             close = difflib.get_close_matches(fold(selector), known, cutoff=0.5)
             hint = f"Did you mean {' or '.join(f'`{one_line(known[name], 60)}`' for name in close)}? " if close else ""
+            outside = ", and `run --task TEXT` takes one from outside the plan" if " " in selector.strip() else ""
             raise SetupError(
                 f"{self._name} has no task, range or heading `{one_line(selector, 60)}`. {hint}"
-                "`codex-worker plan` lists the tasks."
+                f"`codex-worker plan` lists the tasks{outside}."
             )
         live = [tasks for meaning in meanings if (tasks := [e for e in meaning if self._declared[e].open])]
         if len(live) > 1 and not set(live[0]).issuperset(entry for tasks in live for entry in tasks):

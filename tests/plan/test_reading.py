@@ -301,3 +301,21 @@ def test_any_text_reads_as_distinct_tasks_that_can_be_ticked(write, pieces):
     assert {name for task in tasks for name in task.depends} <= {task.id for task in tasks}
     assert file.mark(dict.fromkeys(keys, "done")) == keys
     assert not PlanFile(file.path).read().select([])
+
+
+def test_tags_on_lines_of_their_own_count_and_prose_does_not(read):
+    tagged, plain = read("""
+        - [ ] T1: Build it owns:a.py
+          - role:backend `effort:high`
+          - Owns: src/**
+        - [ ] T2: Describe it
+          - Role: admin
+          - model:User needs a name
+    """).tasks
+    assert (tagged.role, tagged.effort, tagged.owns) == ("backend", "high", ("a.py", "src/**"))
+    assert (plain.role, plain.model) == (None, None)
+
+
+def test_a_title_in_quotes_is_a_dependency(read):
+    first, second = read('- [ ] Add search\n- [ ] Add filters depends:"Add search"\n').tasks
+    assert (second.title, second.depends) == ("Add filters", (first.id,))
