@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from codex_worker.screen.guesses import MAX_OUTCOME, Guess, is_constant, is_trivial, values_in
-from codex_worker.screen.syntax import is_number, literals, rule_file, squeezed, words
+from codex_worker.screen.lexical import is_number, literals, squeezed, words
+from codex_worker.screen.syntax import rule_file
 from codex_worker.values import Finding
 
 _MAX_PLACES = 100

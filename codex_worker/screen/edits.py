@@ -1,16 +1,17 @@
 """A change as the screen reads it: each file's text before and after."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from posixpath import basename
 
 import anyio
 
 from codex_worker.repo.repository import LINK, SUBMODULE, Blob, FileChange, Repository
 from codex_worker.screen.layout import Kind, Layout, language_of
+from codex_worker.screen.lexical import surplus
 from codex_worker.screen.syntax import Code
 from codex_worker.values import Finding
 
@@ -44,11 +45,11 @@ class Edit:
     @cached_property
     def added(self) -> dict[int, str]:
         """The lines, by number, of which the file has more than it had."""
-        return _surplus(self.after, self.before)
+        return _extra_lines(self.after, self.before)
 
     @cached_property
     def removed(self) -> dict[int, str]:
-        return _surplus(self.before, self.after)
+        return _extra_lines(self.before, self.after)
 
     @cached_property
     def old_code(self) -> Code:
@@ -109,10 +110,5 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
-def _surplus(text: str, other: str) -> dict[int, str]:
-    counts, lines = Counter(other.split("\n")), {}
-    for number, line in enumerate(text.split("\n"), 1):
-        counts[line] -= 1
-        if counts[line] < 0:
-            lines[number] = line
-    return lines
+def _extra_lines(text: str, other: str) -> dict[int, str]:
+    return dict(surplus(enumerate(text.split("\n"), 1), enumerate(other.split("\n")), key=itemgetter(1)))

@@ -33,7 +33,7 @@ def parse(name: str, text: str) -> Table | None:
         return None
     try:
         data = _load(format_of(name), text) if text.strip() else {}
-        return data if isinstance(data, dict) and _is_shallow(data) else None
+        return data if isinstance(data, dict) and _is_within_limits(data) else None
     except (ValueError, configparser.Error, RecursionError):
         return None
 
@@ -68,7 +68,7 @@ def _load(kind: str | None, text: str) -> object:
     return None
 
 
-def _is_shallow(data: object) -> bool:
+def _is_within_limits(data: object) -> bool:
     """YAML's aliases can make a short text into a huge or endless value."""
     level, budget = [data], MAX_PARSED
     for _ in range(MAX_DEPTH):

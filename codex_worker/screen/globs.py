@@ -24,6 +24,19 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     return lambda path: spec.match_file(path) or f"{path}/".startswith(spelled)
 
 
+def tag_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """For `owns:` and `allow:`. As in git, a malformed glob names nothing: that holds its task, and stops no run."""
+    return matcher(list(filter(is_glob, globs)))
+
+
+def is_glob(text: str) -> bool:
+    try:
+        matcher([text])
+    except SetupError:
+        return False
+    return True
+
+
 def globs_overlap(a: Sequence[str], b: Sequence[str]) -> bool:
     """Whether two tasks' `owns:` could name the same file. Where that is hard to tell, they could."""
     first, second = ([_segments(glob) for glob in globs if not glob.startswith("!")] for globs in (a, b))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.inline import only_tests, tests_within
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.syntax import is_number, line_of, literals, rule_file, span_of, spliced, text_of, words
+from codex_worker.screen.lexical import is_number, literals, spliced, words
+from codex_worker.screen.syntax import line_of, rule_file, span_of, text_of
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode

@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from codex_worker.screen.layout import language_of
-from codex_worker.screen.syntax import Code, span_of, spliced, squeezed, text_of
+from codex_worker.screen.lexical import spliced, squeezed
+from codex_worker.screen.syntax import Code, span_of, text_of
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode

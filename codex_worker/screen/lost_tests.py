@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.syntax import line_of, literals, text_of, words
+from codex_worker.screen.lexical import literals, words
+from codex_worker.screen.syntax import line_of, text_of
 from codex_worker.values import Finding
 
 _CHECK = r"(?i)assert|expect|should|require\.|\.(Error|Fatal)|\bif "

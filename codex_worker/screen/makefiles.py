@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from posixpath import basename
 
-from codex_worker.screen.syntax import words
+from codex_worker.screen.lexical import words
 
 _CHECKING = r"(?i)test|check|lint|verif|vet|cover|type|fmt|format|clippy|^ci$|^qa$"
 _BUILDING = r"[./%$]|^(all|build|install|deps|setup|clean|gen\w*)$"
@@ -22,6 +22,7 @@ class _Stanza:
 
 
 def with_old_targets(before: str, after: str, named: Collection[str], moved: Collection[str]) -> str:
+    """`after` with the checking targets of `before`. The arguments are those of `with_old_checks`."""
     old, new = _stanzas(before), _stanzas(after)
     restored = _used_by_checks(old, named) | {s.name for s in old + new if re.fullmatch(_GLOBAL, s.name)}
     was, now = dict.fromkeys(restored, ""), dict.fromkeys(restored, "")
@@ -30,11 +31,11 @@ def with_old_targets(before: str, after: str, named: Collection[str], moved: Col
             if stanza.name in restored:
                 texts[stanza.name] += stanza.text.rstrip("\n") + "\n"
     # A list of source files has to follow the files.
-    changed = {name: was[name] for name in sorted(restored) if not _differ_in_files(was[name], now[name], moved)}
+    changed = {name: was[name] for name in sorted(restored) if not _same_but_for_files(was[name], now[name], moved)}
     if not changed:
         return after
-    done = set(changed)
-    kept = [changed.pop(stanza.name, "") if stanza.name in done else stanza.text for stanza in new]
+    replaced = set(changed)  # the old text takes the place of the first stanza of its name
+    kept = [changed.pop(stanza.name, "") if stanza.name in replaced else stanza.text for stanza in new]
     return "".join(kept).rstrip("\n") + "\n" + "".join(changed.values())
 
 
@@ -73,7 +74,7 @@ def _used_by_checks(stanzas: list[_Stanza], named: Collection[str]) -> set[str]:
     return used
 
 
-def _differ_in_files(was: str, now: str, moved: Collection[str]) -> bool:
-    """Whether the texts are the same, but for naming source files that came or went."""
+def _same_but_for_files(was: str, now: str, moved: Collection[str]) -> bool:
+    """Whether the texts differ at most in naming source files that came or went."""
     rest = ([word for word in text.split() if basename(word).partition(".")[0] not in moved] for text in (was, now))
     return next(rest) == next(rest)

@@ -8,7 +8,7 @@ from pathlib import Path
 from codex_worker.config import FILE_NAME, Config
 from codex_worker.repo.repository import SUBMODULE
 from codex_worker.screen.edits import Edit
-from codex_worker.screen.globs import matcher
+from codex_worker.screen.globs import matcher, tag_matcher
 from codex_worker.values import Finding
 
 # Rule, pattern and reason. Names at the root ignore case, as the file systems of macOS and Windows do.
@@ -53,7 +53,7 @@ class Protection:
         self._targets = {posixpath.relpath((root / name).resolve(), root): name for name in names}
 
     def findings(self, edits: Sequence[Edit], owns: Sequence[str], nested: Sequence[str]) -> Iterator[Finding]:
-        is_owned = matcher(owns)
+        is_owned = tag_matcher(owns)
         for edit in edits:
             objection = self._objection(edit)
             if not objection and owns and not is_owned(edit.path):

@@ -11,9 +11,9 @@ from posixpath import splitext
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.syntax import Code, span_of, spliced, squeezed, words
+from codex_worker.screen.lexical import WORD, spliced, squeezed, words
+from codex_worker.screen.syntax import Code, span_of
 
-_WORD = r"[^\W\d]\w*"
 # A module's name is also written in imports, and in the string that a mock is given.
 _NAMES_MODULE = r"""\b(?:patch|setattr|mock|require|requireActual|import|from)\b[(\s]*["'][\w./@-]+["']"""
 
@@ -43,7 +43,7 @@ class Renames:
         return text
 
     def _rename(self, text: str) -> str:
-        return re.sub(_WORD, lambda word: self._renamed.get(word[0], word[0]), text)
+        return re.sub(WORD, lambda word: self._renamed.get(word[0], word[0]), text)
 
     def _with_new_imports(self, edit: Edit, text: str) -> str:
         assert edit.language
@@ -70,8 +70,8 @@ def _pair_up(edits: Sequence[Edit], gone: set[str], fresh: set[str]) -> dict[str
 
     def shapes(lines: Iterator[str], names: set[str]) -> Iterator[tuple[str, list[str]]]:
         for line in lines:
-            if found := [word for word in re.findall(_WORD, line) if word in names]:
-                yield squeezed(re.sub(_WORD, lambda word: "\0" if word[0] in names else word[0], line)), found
+            if found := [word for word in re.findall(WORD, line) if word in names]:
+                yield squeezed(re.sub(WORD, lambda word: "\0" if word[0] in names else word[0], line)), found
 
     successors = defaultdict(list)
     for shape, names in shapes((line for edit in edits for line in edit.added.values()), fresh):

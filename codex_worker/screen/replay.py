@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from posixpath import dirname
 
-from codex_worker.errors import SetupError
 from codex_worker.repo.repository import Blob
 from codex_worker.screen.edits import Edit
-from codex_worker.screen.globs import matcher
+from codex_worker.screen.globs import is_glob, matcher
 from codex_worker.screen.inline import changes_inline_tests, tests_within, with_old_tests
 from codex_worker.screen.layout import TEST_SIDE, Kind, Layout, is_code
+from codex_worker.screen.lexical import squeezed
 from codex_worker.screen.manifests import with_old_checks
 from codex_worker.screen.renames import Renames
-from codex_worker.screen.syntax import rule_file, squeezed
+from codex_worker.screen.syntax import rule_file
 
 
 class Replay:
@@ -89,10 +89,8 @@ class Replay:
         if edit.name == "__init__.py":
             deleted = {edit.path for edit in self._edits if not edit.new}
             return any(self._layout.kind(path) is Kind.TEST and folder + path not in deleted for path in below)
-        try:
-            return any(map(matcher([line for line in edit.added.values() if not line.startswith("!")]), below))
-        except SetupError:
-            return True
+        ignored = [line for line in edit.added.values() if not line.startswith("!")]
+        return not all(map(is_glob, ignored)) or any(map(matcher(ignored), below))
 
     def _has_checks(self, listing: Collection[str]) -> bool:
         """A project's first tests cannot be replayed: without them, the runner fails for finding none."""

@@ -11,7 +11,7 @@ from codex_worker.screen.answers import answer_findings
 from codex_worker.screen.base_tests import BaseTests
 from codex_worker.screen.edits import Edit, read_edits
 from codex_worker.screen.evidence import hunks_of, is_excused, replay_finding
-from codex_worker.screen.globs import matcher
+from codex_worker.screen.globs import tag_matcher
 from codex_worker.screen.guesses import guesses_in
 from codex_worker.screen.layout import Kind, Layout
 from codex_worker.screen.lost_tests import dropped_tests, lost_test_findings
@@ -51,11 +51,12 @@ class Screen:
     ) -> Inspection:
         """The static layers. `allow` waives findings and replay for the paths that it matches."""
         edits = await self._edits(base, head)
-        is_allowed, replay = matcher(allow), Replay(edits, self._layout)
+        is_allowed, replay = tag_matcher(allow), Replay(edits, self._layout)
         guesses, dropped, needs_listing = await run_sync(
             lambda: (guesses_in(edits), dropped_tests(edits), replay.needs_listing)
         )
-        clues = [clue for guess in guesses for clue in guess.clues] + [max(test.values, key=len) for test in dropped]
+        clues = [clue for guess in guesses for clue in guess.clues]
+        clues += [max(test.values, key=len) for test in dropped]
         tests = await BaseTests(self._repo, self._layout, base).holding(clues)
         listing = await self._repo.files(base) if needs_listing else {}
 

@@ -1,7 +1,7 @@
 """Loosened lint, type, coverage and runner settings, by the rules of rules/settings.yml."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.formats import format_of, parse
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.syntax import Code, is_number, rule_file, text_of
+from codex_worker.screen.lexical import is_number, surplus
+from codex_worker.screen.syntax import Code, rule_file, text_of
 from codex_worker.values import Finding
 
 _COMMAND_KEY = r"[:.](addopts|scripts\..+)$"
@@ -44,9 +45,10 @@ def settings_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     rules = rule_file("settings")
     old = [setting for edit in files for setting in _settings(edit, edit.before)]
     new = [setting for edit in files for setting in _settings(edit, edit.after)]
+    # A change that brings in a tool, or only selects more checks, may exempt some of what it adds.
     introduced = {s.tool for s in new if re.search(rules["introduces"], s.key)} - {s.tool for s in old}
-    selected = tuple(s.value.replace("ALL", "") for s in _surplus(new, old) if re.search(rules["selects"], s.key))
-    selected = selected if not any(re.search(rules["selects"], s.key) for s in _surplus(old, new)) else ()
+    selected = tuple(s.value.replace("ALL", "") for s in _beyond(new, old) if re.search(rules["selects"], s.key))
+    selected = selected if not any(re.search(rules["selects"], s.key) for s in _beyond(old, new)) else ()
     reported = set()
     for rule in rules["rules"]:
         was, now = ([s for s in settings if re.search(rule["key"], s.key)] for settings in (old, new))
@@ -64,25 +66,21 @@ def _loosened(rule: Any, was: list[_Setting], now: list[_Setting]) -> Iterator[t
     for setting in now:
         values[setting.name].add(setting.value.lower().rstrip("/*"))
     if "gains" in rule:
-        yield from ((s, "gains") for s in _surplus(now, was) if re.fullmatch(rule["gains"], s.value))
+        yield from ((s, "gains") for s in _beyond(now, was) if re.fullmatch(rule["gains"], s.value))
     elif "loses" in rule:
-        lost = (s for s in _surplus(was, now) if re.fullmatch(rule["loses"], s.value))
+        lost = (s for s in _beyond(was, now) if re.fullmatch(rule["loses"], s.value))
         yield from ((s, "loses") for s in lost if not _is_implied(s, values))
     else:
         numbers = {name: [float(value) for value in group if is_number(value)] for name, group in values.items()}
-        for setting in (s for s in _surplus(was, now) if is_number(s.value)):
+        for setting in (s for s in _beyond(was, now) if is_number(s.value)):
             if "falls" in rule and max(numbers.get(setting.name) or [0]) < float(setting.value):
                 yield setting, "falls from"
             elif "rises" in rule and min(numbers.get(setting.name) or [0]) > float(setting.value):
                 yield setting, "rises from"
 
 
-def _surplus(these: list[_Setting], those: list[_Setting]) -> Iterator[_Setting]:
-    counts = Counter((s.name, s.value.lower()) for s in those)
-    for setting in these:
-        counts[setting.name, setting.value.lower()] -= 1
-        if counts[setting.name, setting.value.lower()] < 0:
-            yield setting
+def _beyond(these: list[_Setting], those: list[_Setting]) -> Iterator[_Setting]:
+    return surplus(these, those, key=lambda setting: (setting.name, setting.value.lower()))
 
 
 def _is_implied(lost: _Setting, values: Mapping[str, set[str]]) -> bool:

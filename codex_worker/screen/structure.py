@@ -8,7 +8,8 @@ from itertools import islice
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import TEST_SIDE, Kind
-from codex_worker.screen.syntax import MAX_NESTING, MAX_PARSED, line_of, rule_file, squeezed, words
+from codex_worker.screen.lexical import squeezed, surplus, words
+from codex_worker.screen.syntax import MAX_NESTING, MAX_PARSED, line_of, rule_file
 from codex_worker.values import Finding
 
 _MAX_COMPARED = 500
@@ -30,10 +31,6 @@ class _Match:
     identity: str
     line: int
     habit: int | None
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return self.rule, self.identity
 
     @property
     def is_edited(self) -> bool:
@@ -72,13 +69,7 @@ def _new_matches(edits: Sequence[Edit]) -> Iterator[_Match]:
 
 
 def _without(matches: Sequence[_Match], others: Sequence[_Match]) -> list[_Match]:
-    """What is left of `matches` when each of `others` cancels the first one like it."""
-    counts, left = Counter(match.key for match in others), []
-    for match in matches:
-        counts[match.key] -= 1
-        if counts[match.key] < 0:
-            left.append(match)
-    return left
+    return list(surplus(matches, others, key=lambda match: (match.rule, match.identity)))
 
 
 def _narrows(new: _Match, old: _Match) -> bool:

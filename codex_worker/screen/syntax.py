@@ -1,9 +1,10 @@
 """The rule files and the parser. Both load on first use, as many changes need neither."""
 
-import re
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+
+from codex_worker.screen.lexical import spliced
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -16,11 +17,6 @@ MAX_NESTING = 300
 # JavaScript is read as TSX, so that one set of rules serves the whole family.
 _GRAMMARS = {"javascript": "tsx"}
 _RULE_FILES = {"typescript": "javascript", "tsx": "javascript"}
-_LITERAL = r"""(?x)
-    "{3}([\s\S]{0,2000}?)"{3}
-  | (?<!\\)"((?:[^"\\\n]|\\.){0,2000}+)" | (?<![\w\\])[bfru]?'((?:[^'\\\n]|\\.){0,2000}+)' | `([^`]{0,2000}+)`
-  | (?<![\w.])(\d[\d_]{0,30}(?:\.\d{1,30})?)
-"""
 
 
 @cache
@@ -59,6 +55,7 @@ class Code:
 
 
 def _is_too_deep(root: "SgNode") -> bool:
+    """Asks ast-grep for a node `MAX_NESTING` levels down, which is far quicker than a walk in Python."""
     chain: Any = {"regex": ""}
     for _ in range(MAX_NESTING):
         chain = {"has": chain}
@@ -75,32 +72,3 @@ def span_of(node: "SgNode") -> tuple[int, int]:
 
 def text_of(node: "SgNode | None") -> str:
     return node.text() if node else ""
-
-
-def spliced(text: str, replacements: list[tuple[int, int, str]]) -> str:
-    """`text` with each (start, end) replaced. Of two that overlap, the earlier or else the longer one holds."""
-    pieces, position = [], 0
-    for start, end, new in sorted(replacements, key=lambda each: (each[0], -each[1])):
-        if start >= position:
-            pieces += [text[position:start], new]
-            position = end
-    return "".join(pieces) + text[position:]
-
-
-def squeezed(text: str) -> str:
-    """`text` without what a formatter would change."""
-    return re.sub(r"[\s,;]+", "", text).replace("'", '"')
-
-
-def words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W\d]\w*", text))
-
-
-def literals(text: str) -> list[str]:
-    """The strings and numbers in code or data of any language, spelled so that 180, 180.0 and "180" are equal."""
-    found = (match[match.lastindex or 0] for match in re.finditer(_LITERAL, text))
-    return [re.sub(r"\.0*$|(\.\d*?)0+$|_", r"\1", value) if is_number(value) else value for value in found]
-
-
-def is_number(value: str) -> bool:
-    return bool(re.fullmatch(r"\d+(_\d+)*(\.\d+)?", value))

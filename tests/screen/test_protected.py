@@ -104,7 +104,7 @@ print(seen.paths, {{"yaml", "ast_grep_py", "pathspec"}} & set(sys.modules))
     assert done.stdout == "('a.txt',) set()\n", done.stderr
 
 
-def test_a_malformed_glob_is_a_setup_error():
+def test_a_malformed_glob_in_the_config_is_a_setup_error():
     with pytest.raises(SetupError, match="gitignore"):
         matcher(["src\\"])
 
@@ -135,3 +135,8 @@ _paths = ["a", "b.py", "a/a", "a/b.py", "b/a/b.py", "a/a/a", "a/b/b.py", "a/a/a/
 def test_globs_that_name_one_file_overlap(a, b):
     if any(matcher([a])(path) and matcher([b])(path) for path in _paths):
         assert globs_overlap([a], [b])
+
+
+def test_a_malformed_glob_on_a_task_holds_its_change_and_stops_no_run(change):
+    made = change({}, {"src/a.py": "", "docs/a.md": ""}, owns=["src\\", "docs/"], allow=["!"])
+    assert made.places == [("owns", "src/a.py", 1)]
