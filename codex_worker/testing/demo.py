@@ -12,6 +12,8 @@ _FILES = (
     *(".gitignore", "AGENTS.md", "Plans.md", "codex-worker.toml"),
     *("tally/__init__.py", "tests/__init__.py", "tests/test_tally.py"),
 )
+# For the eye. It is JavaScript, so that it is part of no command that the dashboard shows.
+_PAUSE = "await new Promise(resume => setTimeout(resume, 900));"
 
 
 def project_files() -> dict[str, str]:
@@ -57,7 +59,6 @@ def _turn(say: str, *steps: str) -> Turn:
 
 
 def _run(command: str) -> str:
-    """The pause is for the eye. It is part of no command that the dashboard shows."""
     return f"await tools.exec_command({json.dumps({'cmd': command, 'yield_time_ms': 30000})}); {_PAUSE}"
 
 
@@ -67,6 +68,3 @@ def _test(module: str) -> str:
 
 def _edit(patch: str) -> str:
     return f"await tools.apply_patch({json.dumps(render(f'demo/patches/{patch}.patch', None))}); {_PAUSE}"
-
-
-_PAUSE = "await new Promise(resume => setTimeout(resume, 900));"

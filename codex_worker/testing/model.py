@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from codex_worker.errors import SetupError
 from codex_worker.testing.script import Seen, Turn
 
 _CONFIG = """\
@@ -24,7 +25,12 @@ wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 1
 """
-_USAGE = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 400}, "output_tokens": 50}
+_USAGE = {
+    "input_tokens": 1000,
+    "input_tokens_details": {"cached_tokens": 400},
+    "output_tokens": 50,
+    "total_tokens": 1050,
+}
 
 
 class _Reply(NamedTuple):
@@ -72,8 +78,11 @@ class ScriptedModel:
     def install(self, home: Path) -> dict[str, str]:
         """Make this the model of a scratch `home`. Returns the variables that point Codex there."""
         folder = home / ".codex"
+        config = folder / "config.toml"
+        if config.exists() and b"[model_providers.scripted]" not in config.read_bytes():
+            raise SetupError(f"{config} is a real Codex config, and would be lost. Give `install` a scratch folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "config.toml").write_text(_CONFIG.format(url=self.url))
+        config.write_text(_CONFIG.format(url=self.url))
         return {"HOME": str(home), "CODEX_HOME": str(folder)}
 
     def turns(self, key: str) -> list[Seen]:
@@ -100,11 +109,10 @@ class ScriptedModel:
         if outputs := [_text(item["output"]) for item in items if "output" in item]:
             playing.seen.output = "\n".join(outputs)
             playing.seen.steered = tuple(_said(items, "user"))
-            item = turn.answer(playing.seen.output)
+            item = turn.wait(outputs[-1]) or turn.answer(playing.seen.output)
         else:
             item = turn.act("\n".join([request.get("instructions") or "", *_said(request["input"], "developer")]))
-        usage = {**_USAGE, "total_tokens": 1050}
-        return _stream(**{"output_item.done": {"item": item}, "completed": {"response": {"id": "1", "usage": usage}}})
+        return _stream(**{"output_item.done": {"item": item}, "completed": {"response": {"id": "1", "usage": _USAGE}}})
 
     def _find_turn(self, request: dict[str, Any], headers: dict[str, str]) -> _Playing | None:
         items, thread = request["input"], request["prompt_cache_key"]
@@ -123,8 +131,8 @@ class ScriptedModel:
             return self._playing[thread, turn_id]
 
 
-def _said(items: list[dict[str, Any]], *roles: str) -> list[str]:
-    return [_text(item["content"]) for item in items if item.get("role") in roles and "content" in item]
+def _said(items: list[dict[str, Any]], role: str) -> list[str]:
+    return [_text(item["content"]) for item in items if item.get("role") == role and "content" in item]
 
 
 def _text(content: str | list[dict[str, str]]) -> str:

@@ -11,6 +11,7 @@ WRONG_HASH = "deadbeef"
 
 _SH_BLOCK = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _HASH = re.compile(r"^HASH:([0-9a-f]{8})\s*\Z", re.MULTILINE)
+_STILL_RUNNING = re.compile(r"Script running with cell ID (\S+)")
 _PROOF_ENDS = "\n--- end of the mandated command ---\n"
 
 # Codex hands back a command that outlasts `yield_time_ms` as a session, to be asked again.
@@ -52,6 +53,13 @@ class Turn:
         mandated = f"(\n{blocks[-1]})\nprintf %s '{_PROOF_ENDS}'\n" if blocks and self.proof == "right" else ""
         program = _PROGRAM.format(js=self.js, command=json.dumps(mandated + self.run))
         return {"type": "custom_tool_call", "call_id": uuid4().hex, "name": "exec", "input": program}
+
+    def wait(self, latest_output: str) -> dict[str, Any] | None:
+        """The call that goes back to an unfinished program. Codex sets one aside when the worker is steered."""
+        if not (running := _STILL_RUNNING.match(latest_output)):
+            return None
+        arguments = json.dumps({"cell_id": running[1], "yield_time_ms": 86400000})
+        return {"type": "function_call", "call_id": uuid4().hex, "name": "wait", "arguments": arguments}
 
     def answer(self, output: str) -> dict[str, Any]:
         """The message that ends the turn. The right hash is known only from what the mandated command printed."""
