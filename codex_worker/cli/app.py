@@ -87,7 +87,8 @@ def run(
       codex-worker run --task "Add a --quiet flag"
       codex-worker run --review pm --detach
     """
-    from codex_worker.cli.run import preview, start
+    from codex_worker.cli.dry_run import preview
+    from codex_worker.cli.run import start
 
     options: Options = {
         "tasks": ids or (),
@@ -104,7 +105,7 @@ def run(
     }
     if dry_run:
         return preview(Path.cwd(), options, as_json)
-    raise typer.Exit(start(Path.cwd(), lambda orchestrator: orchestrator.run(), options, detach, as_json, "Started."))
+    raise typer.Exit(start(Path.cwd(), lambda o: o.run(), detach=detach, as_json=as_json, **options))
 
 
 @app.command()
@@ -175,8 +176,8 @@ def approve(ids: Ids, detach: Detach = False, as_json: Json = False) -> None:
     """
     from codex_worker.cli.run import start
 
-    done = f"Approved {' '.join(ids)}."
-    raise typer.Exit(start(Path.cwd(), lambda orchestrator: orchestrator.approve(*ids), {}, detach, as_json, done))
+    said = f"Approved {' '.join(ids)}."
+    raise typer.Exit(start(Path.cwd(), lambda o: o.approve(*ids), detach=detach, as_json=as_json, confirmation=said))
 
 
 @app.command()
@@ -198,8 +199,11 @@ def retry(
 
     if feedback is not None and feedback_file:
         raise typer.BadParameter("Give --feedback or --feedback-file, not both.")
-    text, done = read_text(feedback_file) if feedback_file else feedback or "", f"Sent back {' '.join(ids)}."
-    raise typer.Exit(start(Path.cwd(), lambda o: o.retry(*ids, feedback=text), {}, detach, as_json, done))
+    text = read_text(feedback_file) if feedback_file else feedback or ""
+    said = f"Sent back {' '.join(ids)}."
+    raise typer.Exit(
+        start(Path.cwd(), lambda o: o.retry(*ids, feedback=text), detach=detach, as_json=as_json, confirmation=said)
+    )
 
 
 @app.command()
@@ -255,7 +259,7 @@ def check(
 
 @app.command()
 def init() -> None:
-    """Write starter files and skills. Overwrites nothing."""
+    """Write the starter files and skills that are missing."""
     from codex_worker.cli.init import initialize
 
     initialize(Path.cwd())

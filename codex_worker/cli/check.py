@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 from codex_worker.cli.signals import until_signalled
+from codex_worker.cli.views.words import counted
 from codex_worker.events import Event, GateEnded, GateStarted
 from codex_worker.pipeline.check import check
 from codex_worker.text import one_line, printable
@@ -15,19 +16,21 @@ def check_range(folder: Path, base: str, head: str, as_json: bool) -> int:
     if as_json:
         print(result.model_dump_json())
         return result.exit_status
-    failed = [gate for gate in result.gates if not gate.passed]
-    for gate in failed:
-        print(f"\n{one_line(gate.name)} failed:\n{_indented(gate.output)}")
+    for gate in result.gates:
+        if not gate.passed:
+            print(f"\n{one_line(gate.name)} failed:\n{_indented(gate.output)}")
     if result.advice:
         print(f"\n{result.advice}")
     for finding in result.findings:
         print(f"\n{one_line(str(finding), 500)}")
         if finding.evidence:
             print(_indented(finding.evidence))
+    if result.base == result.head:
+        print(one_line(f"{head} has no commit that {base} lacks, so no change was screened. Commit yours first."))
     verdicts = {
         0: "Clean.",
         1: "A gate failed.",
-        3: f"The gates pass, with {len(result.findings)} finding(s) to look at.",
+        3: f"The gates pass, with {counted(len(result.findings), 'finding')} to look at.",
     }
     print(f"\n{verdicts[result.exit_status]}")
     return result.exit_status

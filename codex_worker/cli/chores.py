@@ -5,6 +5,8 @@ from pathlib import Path
 
 import anyio
 
+from codex_worker.cli.advice import command
+from codex_worker.cli.views.words import counted
 from codex_worker.codex import Codex, resume_command
 from codex_worker.pipeline.by_hand import OpenTask
 from codex_worker.pipeline.cleaning import clean
@@ -24,7 +26,7 @@ def cancel_work(folder: Path, task_id: str | None) -> None:
         was_live = store.is_live()
     anyio.run(Orchestrator(folder).cancel, task_id)
     if task_id:
-        print(f"Cancelled {task_id}. Its work is kept. To go on: codex-worker retry {shlex.quote(task_id)}")
+        print(f"Cancelled {task_id}. Its work is kept. To go on: {command('retry', task_id)}")
     else:
         print("Cancelled the run. Its work is kept. Next: codex-worker status" if was_live else "No run is live.")
 
@@ -38,12 +40,12 @@ def open_task(folder: Path, task_id: str) -> None:
     if record.thread:
         print(f"To talk to its worker there: {shlex.join(resume_command(Codex.find(), record.thread.id, path))}")
     if record.state != "done":
-        print(f"To hand your edits back: codex-worker retry {shlex.quote(record.id)}")
+        print(f"To hand your edits back: {command('retry', record.id)}")
 
 
 def clean_up(folder: Path, unlanded: bool) -> None:
     cleaned = anyio.run(lambda: clean(folder, unlanded=unlanded))
-    print(f"Removed {cleaned.worktrees} worktrees and the logs of {cleaned.logs} runs.")
+    print(f"Removed {counted(cleaned.worktrees, 'worktree')} and the logs of {counted(cleaned.logs, 'run')}.")
     if cleaned.kept:
         names = one_line(", ".join(record.id for record in cleaned.kept))
         print(f"Kept the unlanded work of {names}. To drop it too: codex-worker clean --unlanded")

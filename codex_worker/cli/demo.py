@@ -35,7 +35,7 @@ def run_demo(keep: Path | None) -> int:
             git = Git(project)
             anyio.run(_create, git)
             say(INTRODUCTION)
-            status = start(project, lambda orchestrator: orchestrator.run(), {}, False, False, "")
+            status = start(project, lambda orchestrator: orchestrator.run())
             say(f"\n$ cat Plans.md\n{(project / 'Plans.md').read_text()}")
             say(f"$ git log --oneline\n{anyio.run(git, 'log', '--oneline', '--no-decorate')}\n")
             remove(Repository.locate(project).cache_dir)

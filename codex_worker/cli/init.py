@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from codex_worker.cli.skills import install_skills
+from codex_worker.cli.starters import write_if_missing
 from codex_worker.codex.binary import toml
 from codex_worker.config import FILE_NAME, Config
-from codex_worker.errors import SetupError
 from codex_worker.gates.detect import detect_gates
 from codex_worker.repo.repository import Repository
 from codex_worker.templating import render
@@ -29,11 +29,7 @@ def initialize(folder: Path) -> None:
         config.plan: lambda: starter("Plans.md"),
     }
     for name, text in texts.items():
-        if os.path.lexists(root / name):
-            print(f"Kept   {one_line(name)}")
-        else:
-            _create(root / name, text())
-            print(f"Wrote  {one_line(name)}")
+        print(f"{'Wrote' if write_if_missing(root / name, text) else 'Kept':6} {one_line(name)}")
     for path in install_skills(root):
         print(f"Wrote  {path.relative_to(root)}")
     print()
@@ -61,12 +57,3 @@ def _guidance(root: Path) -> str:
 
         parts.append(re.sub(r"(?m)^@(\S+) *$", request, text).strip())
     return "\n\n".join(filter(None, parts))
-
-
-def _create(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run `init` again.") from error

@@ -13,6 +13,7 @@ from codex_worker.plan import PlanFile, Task
 from codex_worker.text import one_line
 
 NAMES_SHOWN = 5
+EXAMPLE = "- [ ] T1: What to do"
 
 
 def show_plan(folder: Path, selectors: list[str], as_json: bool) -> None:
@@ -24,10 +25,15 @@ def show_plan(folder: Path, selectors: list[str], as_json: bool) -> None:
         print(json.dumps({"path": config.plan, "tasks": list(map(_as_json, tasks)), "warnings": plan.warnings}))
         return
     print_order([task for task in tasks if task.open])
-    counts = Counter("open" if task.open else task.state for task in tasks)
-    print(f"\n{config.plan}: {', '.join(f'{count} {state}' for state, count in counts.items()) or 'no tasks'}.")
+    counts = Counter("open" if task.open else task.state for task in plan.tasks)
+    whole = ", ".join(f"{count} {state}" for state, count in counts.items())
+    print(f"\n{config.plan}{' as a whole' if selectors else ''}: {whole or f'no tasks. Write one as `{EXAMPLE}`'}.")
+    print_warnings(plan.warnings)
+
+
+def print_warnings(warnings: Sequence[str]) -> None:
     sys.stdout.flush()
-    for warning in plan.warnings:
+    for warning in warnings:
         print(f"warning: {one_line(warning, 1000)}", file=sys.stderr)
 
 

@@ -81,7 +81,7 @@ class _Report:
             self._repo.root,
             project=self._repo.root.name,
             run=run,
-            state="ended" if run.ended else "live" if self._live else "died",
+            state=words.run_state(run, live=self._live),
             date=time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started)),
             timelines={number: Timeline(view, self._end(view)) for number, view in reversed(self._views.items())},
             notices=view.notices if view else [],

@@ -5,15 +5,15 @@ from pathlib import Path
 from codex_worker.cli.advice import next_command
 from codex_worker.cli.briefs import (
     Brief,
-    Dossiers,
     cause_of,
     clip,
-    detached,
     findings_of,
     how_to_decide,
     quoted,
+    with_detach,
     with_evidence,
 )
+from codex_worker.cli.dossiers import Dossiers
 from codex_worker.records import RunOptions, TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.store import Store
@@ -47,7 +47,9 @@ def _next_step(record: TaskRecord, options: RunOptions, *, live: bool) -> str:
         return f"read the file, then {how_to_decide(record.id)}"
     if not (step := next_command(record, options, live=live)):
         return "nothing." if record.state == "done" else "`codex-worker wait`"
-    return detached(f"{step} --feedback 'TEXT'" if record.state == "failed" else step)
+    if record.state == "blocked":
+        return f"once the cause is mended, {with_detach(step)}"
+    return with_detach(f"{step} --feedback 'TEXT'" if record.state == "failed" else step)
 
 
 def _findings(record: TaskRecord, brief: Brief) -> list[str]:

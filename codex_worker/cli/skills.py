@@ -1,7 +1,9 @@
 """Claude Code's skills: installing them, and checking that they can work."""
 
+from functools import partial
 from pathlib import Path
 
+from codex_worker.cli.starters import write_if_missing
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.review.claude import FOR_SKILLS, Claude, claude_home
@@ -21,15 +23,8 @@ def install_skills(root: Path) -> list[Path]:
     written = []
     for name in SKILLS:
         path = root / FOLDER / name / "SKILL.md"
-        if path.is_symlink() or path.exists():
-            continue
-        text = skill_text(name, root)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise SetupError(f"Cannot write {path}: {error.strerror}. Mend that and run `init` again.") from error
-        written.append(path)
+        if write_if_missing(path, partial(skill_text, name, root)):
+            written.append(path)
     return written
 
 

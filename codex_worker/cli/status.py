@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codex_worker.cli.advice import next_command, run_command
 from codex_worker.cli.views.listing import Advise, list_tasks
-from codex_worker.cli.views.words import counted, duration, tally
+from codex_worker.cli.views.words import counted, duration, run_state, tally
 from codex_worker.records import RunRecord, TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.store import Store
@@ -51,7 +51,7 @@ def _watch(folder: Path, state_dir: Path, as_json: bool) -> None:
 
 def _as_json(run: RunRecord | None, live: bool, tasks: list[TaskRecord], advise: Advise) -> str:
     listed = [task.model_dump(include=_TASK_FIELDS) | {"run": task.runs[-1], "next": advise(task)} for task in tasks]
-    about = run and run.model_dump(exclude={"options", "keys"}) | {"state": _state(run, live)}
+    about = run and run.model_dump(exclude={"options", "keys"}) | {"state": run_state(run, live=live)}
     return json.dumps({"run": about, "tasks": listed})
 
 
@@ -63,10 +63,6 @@ def _as_text(run: RunRecord | None, live: bool, tasks: list[TaskRecord], advise:
     if earlier := len(tasks) - len(shown):
         counts.append(f"{counted(earlier, 'task')} done in earlier runs")
     return "\n".join([*list_tasks(shown, advise), "", f"{'; '.join(counts)}.", _about(run, live)]).lstrip("\n")
-
-
-def _state(run: RunRecord, live: bool) -> str:
-    return "ended" if run.ended else "live" if live else "died"
 
 
 def _about(run: RunRecord, live: bool) -> str:

@@ -9,15 +9,15 @@ from codex_worker.text import one_line
 
 
 def print_summary(result: RunResult) -> None:
+    """The result's `question` is left out: the run has just asked it, in a notice."""
     if not result.tasks:
-        say("No open tasks. `codex-worker plan` shows how the plan was read.")
+        which = " among those named" if result.options.tasks or result.options.task else ""
+        say(f"No open tasks{which}. `codex-worker plan` shows how the plan was read.")
         return
     lines = ["", *list_tasks(result.tasks, lambda record: next_command(record, result.options)), ""]
     lines.append(f"{tally(record.state for record in result.tasks)}. This run used {cost(result.usage)}.")
     if any(record.state == "failed" for record in result.tasks):
-        lines.append("To see what went wrong: codex-worker logs ID")
+        lines.append("To see what went wrong: codex-worker show ID, or logs ID for all of it")
     if result.stopped:
         lines.append(f"Stopped: {one_line(result.stopped, 1000)}")
-    if result.question:
-        lines.append(one_line(result.question, 1000))
     say("\n".join(lines))

@@ -5,17 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codex_worker.cli.advice import command, run_command
-from codex_worker.cli.briefs import (
-    Brief,
-    Dossiers,
-    cause_of,
-    clip,
-    detached,
-    findings_of,
-    headline,
-    how_to_decide,
-    quoted,
-)
+from codex_worker.cli.briefs import Brief, cause_of, clip, findings_of, headline, how_to_decide, quoted, with_detach
+from codex_worker.cli.dossiers import Dossiers
 from codex_worker.cli.views.feed import last_run_with_work
 from codex_worker.cli.views.words import counted, standing, tally
 from codex_worker.events import Notice
@@ -97,10 +88,11 @@ def _verdict(sight: _Sight) -> tuple[str, str]:
     if not (run := sight.run):
         return "IDLE: no run has started.", "`codex-worker run --review pm --detach`"
     if sight.idle:  # whatever the run before it left, the same command would again find nothing
-        return "DONE: the run found no open task. What follows is from earlier runs.", "report to the user."
+        earlier = " What follows is from earlier runs." if sight.tasks else ""
+        return f"DONE: the run found no open task.{earlier}", "report to the user."
     if sight.having("pending", "working", "checking") or not (run.ended or sight.tasks):
         how = "ended early" if run.ended else "died"
-        return f"STOPPED: the run {how}. Nothing is lost.", detached(run_command(run.options))
+        return f"STOPPED: the run {how}. Nothing is lost.", with_detach(run_command(run.options))
     if troubled := sight.having(*_TROUBLES):
         return "ENDED: not every task is done.", f"`{command('show', troubled[0].id)}`"
     return f"DONE: nothing is left to land on {clip(one_line(run.branch), 200)}.", "report to the user."

@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from codex_worker.config import Config
+from codex_worker.repo.repository import Repository
 from codex_worker.review.answers import Reply, Reviewer, ReviewRequest
+from codex_worker.review.diffs import review_diff
 from codex_worker.review.verdict import Verdict, weigh
 from codex_worker.values import Finding
 
 if TYPE_CHECKING:
     from codex_worker.codex import Codex
-    from codex_worker.config import Config
     from codex_worker.plan import Task
-    from codex_worker.repo.repository import Repository
 
 
 class Reviews:
-    def __init__(self, repo: "Repository", config: "Config", codex: "Codex", function: Reviewer | None) -> None:
+    def __init__(self, repo: Repository, config: Config, codex: "Codex", function: Reviewer | None) -> None:
         """A `function` takes the place of the mode. Raises `SetupError` if the mode's reviewer cannot run."""
         self.sees_every_change = config.review != "none" or function is not None
         self._repo, self._timeout = repo, config.review_timeout
@@ -28,7 +29,7 @@ class Reviews:
         if function is not None:
             self._ask = partial(_ask_function, function)
         elif config.review in ("claude", "codex"):
-            from codex_worker.review.models import ModelReviewer
+            from codex_worker.review.models import ModelReviewer  # `wait` and `show` need not load Codex's backends
 
             self._ask = ModelReviewer(repo, config, codex).ask
 
@@ -37,8 +38,6 @@ class Reviews:
             if findings or self.sees_every_change:
                 return Verdict("hold", findings[0].message if findings else "", tuple(findings))
             return Verdict("land")
-        from codex_worker.review.diffs import review_diff
-
         reply = Reply()
         async with self._slots:
             diff = await review_diff(self._repo, base, commit)

@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 from codex_worker.cli.plan import show_plan
+from codex_worker.errors import SetupError
 
 PLAN = "## Phase 1\n- [ ] T1 \x1b]0;title\x07One\n- [x] T0 Old\n## Phase 2\n- [ ] T2 Two\n- [?] T3 Odd\n"
 
@@ -30,3 +33,20 @@ def test_a_large_stage_is_summed_up(tmp_path, capsys):
     (tmp_path / "Plans.md").write_text("".join(f"- [ ] T{n} [P] a\n" for n in range(50)) + "- [ ] Z1 last\n")
     show_plan(tmp_path, ["T10-T49", "Z1"], as_json=False)
     assert "(after 40 tasks, T10 to T49)" in capsys.readouterr().out
+
+
+def test_a_finished_selection_is_not_taken_for_an_empty_plan(tmp_path, capsys):
+    (tmp_path / "Plans.md").write_text(PLAN)
+    show_plan(tmp_path, ["T0"], as_json=False)
+    assert capsys.readouterr().out == "No open tasks.\n\nPlans.md as a whole: 2 open, 1 done, 1 unknown.\n"
+
+
+def test_a_plan_of_plain_bullets_is_told_what_a_task_looks_like(tmp_path, capsys):
+    (tmp_path / "Plans.md").write_text("- Add search\n")
+    show_plan(tmp_path, [], as_json=False)
+    assert "`- [ ] T1: " in capsys.readouterr().out
+
+
+def test_a_sentence_in_place_of_an_id_is_pointed_to_the_task_option(read):
+    with pytest.raises(SetupError, match="--task TEXT"):
+        read(PLAN).select(["Add a login page"])

@@ -135,7 +135,7 @@ def test_a_troubled_run_in_every_view(project, tmp_path):
     summary = said[said.rindex("\n\nT1") :]
     assert re.search(r"T1 +done .*日本語.*2 turns, 4.2k tokens", summary)
     assert re.search(r"T2 +failed .*\n +gate_failed: test failed\n +next: codex-worker retry T2", summary)
-    assert re.search(r"T3 +blocked .*\n +dependency: .*\n +next: codex-worker run --branch side", summary)
+    assert re.search(r"T3 +blocked .*\n +dependency: .*\n +once that is mended: codex-worker run --branch side", summary)
     assert re.search(r"T4 +review .*\n +suspect: .*\n +next: codex-worker show T4", summary)
     assert "10,500 tokens" in summary
 
@@ -251,3 +251,24 @@ def test_a_spent_budget_is_in_the_summary_with_a_command_that_goes_on(project):
     project.cw(*re.search(r"pending tasks: codex-worker (.*)", said)[1].split())
     assert project.ticked() == ["T1", "T2"]
     assert "1 task done in earlier runs" in project.cw("status").stdout
+
+
+def test_the_question_about_a_task_outside_the_plan_is_asked_once(project):
+    project.create({})
+    project.model.script["<X>"] = [makes("x")]
+    assert project.cw("run", "--task", "Make <X>").stdout.count("--add-to-plan") == 1
+    assert "--add-to-plan" in project.cw("wait").stdout
+
+
+def test_a_dry_run_names_what_a_run_would_leave_or_pass_over(project):
+    project.create({"T1": [Turn(say="GAVE_UP: no")], "T2": [makes("b")]}, tags={"T2": "depends:T1"})
+    assert "once that is mended: codex-worker run" in project.cw("run", expect=1).stdout
+    project.write({"Plans.md": project.read("Plans.md") + "- [ ] T3: Later `cc:later`\n"})
+    done = project.cw("run", "--dry-run")
+    assert "Would leave T1 as it is (failed). To move it on: codex-worker retry T1" in done.stdout
+    assert "leave T2" not in done.stdout and "T3 has the unknown state" in done.stderr
+
+
+def test_a_check_of_no_commits_says_so(project):
+    project.create({})
+    assert "no change was screened" in project.cw("check", "main").stdout

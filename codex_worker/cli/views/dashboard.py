@@ -7,7 +7,7 @@ from rich.text import Text
 
 from codex_worker.cli.views.lines import LABELS, subject
 from codex_worker.cli.views.model import RunView, TaskView
-from codex_worker.cli.views.words import cause, duration, gist, names, tally, tokens
+from codex_worker.cli.views.words import MAX_ID_WIDTH, cause, duration, gist, names, tally, tokens
 from codex_worker.text import one_line
 from codex_worker.values import State
 
@@ -24,7 +24,6 @@ STYLES: dict[State, str] = {
 }
 LONG_QUIET = 60  # seconds
 MAX_WIDTH = 140
-MAX_ID_WIDTH = 16
 MAX_GATE_ROWS = 4
 _FIGURES = {"TRY": 5, "TIME": 7, "TOKENS": 7, "QUIET": 7}
 _STATE_WIDTH = 9

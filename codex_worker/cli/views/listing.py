@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from codex_worker.cli.views.words import cause, cells, counted, padded, tokens
+from codex_worker.cli.views.words import MAX_ID_WIDTH, cause, cells, counted, padded, tokens
 from codex_worker.records import TaskRecord
 from codex_worker.text import one_line
-
-MAX_ID_WIDTH = 16
 
 Advise = Callable[[TaskRecord], str | None]
 
@@ -23,7 +21,7 @@ def list_tasks(records: Sequence[TaskRecord], advise: Advise) -> list[str]:
         if command and record.state == "pending":
             for_the_pending[command] = f"For the pending tasks: {command}"
         elif command:
-            notes.append(f"next: {command}")
+            notes.append(f"{'once that is mended' if record.state == 'blocked' else 'next'}: {command}")
         lines += [f"{'':{width + state_width + 4}}{note}" for note in notes if note]
     return [*lines, *for_the_pending.values()]
 

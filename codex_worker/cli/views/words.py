@@ -6,13 +6,20 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
+from codex_worker.records import RunRecord
 from codex_worker.text import one_line
 from codex_worker.values import Reason, State, Usage
+
+MAX_ID_WIDTH = 16
 
 
 def standing(state: State, reason: Reason | None, detail: str = "") -> str:
     """Such as `failed (gate_failed): test failed`."""
     return state + (f" ({reason})" if reason else "") + (f": {one_line(detail, 500)}" if detail else "")
+
+
+def run_state(run: RunRecord, *, live: bool) -> str:
+    return "ended" if run.ended else "live" if live else "died"
 
 
 def cause(reason: Reason | None, detail: str) -> str:
