@@ -21,7 +21,7 @@ from codex_worker.config import Config, Gate
 from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.gates import GateJob
 from codex_worker.gates.cluster import open_cluster
-from codex_worker.gates.remote import GRACE_SECONDS
+from codex_worker.gates.cluster.node import GRACE_SECONDS
 from codex_worker.repo.repository import Repository
 from tests.cluster.network import ADDRESS, CLIENT_ADDRESS, HEAD
 from tests.project import makes
@@ -130,13 +130,39 @@ async def test_gates_are_sandboxed_and_cancelling_ends_them(cluster, checkout):
     assert cluster.env["RAY_AUTH_TOKEN"].encode() not in watcher.printed
 
 
-def test_a_killed_run_leaves_no_gate_running(cluster, project):
+async def test_a_gate_cannot_use_ray_and_setup_cannot_read_its_token(cluster, checkout):
+    knock = "import socket, sys; socket.socket({}).connect({}); print('reached')"
+    doors = [("", (HEAD, 6379)), ("socket.AF_UNIX", f"{cluster.folder}/ray/session_latest/sockets/raylet")]
+    commit = checkout.commit({f"knock{n}.py": knock.format(kind, repr(door)) for n, (kind, door) in enumerate(doors)})
+    command = "for door in knock*.py; do python3 $door; done; true"
+    setup = "cat /proc/[0-9]*/environ; true"
+    for network, reached in ((False, 0), (True, 2)):
+        async with runner_for(checkout.root, command, gate={"network": network}, setup=f"{setup} {reached}") as runner:
+            output = await printed(runner, commit)
+        assert output.splitlines().count("reached") == reached
+        assert "PATH=" in output and cluster.env["RAY_AUTH_TOKEN"] not in output
+
+
+async def test_an_interrupted_run_has_ended_its_gates_when_it_returns(cluster, checkout):
+    hold, commit = Hold(cluster), checkout.commit()
+
+    async def run():
+        async with runner_for(checkout.root, f"trap '' TERM; {hold.command}", address=CLIENT_ADDRESS) as runner:
+            await printed(runner, commit)
+
+    async with background(run):
+        await run_sync(hold.node)
+    until(lambda: not hold.nodes(), 10)  # Ray itself waits 30 s for a client to come back
+
+
+@pytest.mark.parametrize("address", [ADDRESS, CLIENT_ADDRESS])
+def test_a_killed_run_leaves_no_gate_running(cluster, project, address):
     hold = Hold(cluster)
     project.create({"a": [makes("a.txt")]}, gate=hold.command)
-    run = project.start("run", "--cluster", ADDRESS)
+    run = project.start("run", "--cluster", address)
     hold.node()
     run.kill()
-    until(lambda: not hold.nodes())
+    until(lambda: not hold.nodes(), 120)
 
 
 async def test_included_files_leave_only_when_the_config_says_so(cluster, checkout):
@@ -244,8 +270,19 @@ async def test_the_verdict_comes_from_the_node_that_lives(cluster, checkout, los
     async with runner_for(checkout.root, f"{hold.command}; exit 7") as runner, background(lose_its_node):
         report = await runner.run(job, watcher)
     lost[0].kill()
-    assert len(set(watcher.nodes)) == 2
+    assert len(set(watcher.nodes)) == 2 and f"No verdict. Node {lost[0].name}: ".encode() in watcher.printed
     assert watcher.results == report.results and "status 7" in report.results[0].output
+
+
+async def test_a_node_that_hangs_while_ray_thinks_it_well_is_given_up(cluster, checkout):
+    commit = checkout.commit()
+    async with runner_for(checkout.root, "uname -n; pwd") as runner:
+        name, worktree = (await printed(runner, commit)).split()
+        for note in Path(worktree).parent.glob("*.json"):  # reading it now blocks, as on a disk that has stalled
+            note.unlink()
+            os.mkfifo(note)
+        with anyio.fail_after(120):
+            assert (await printed(runner, commit)).split()[-2] != name
 
 
 async def test_with_every_node_gone_there_is_no_verdict_until_another_joins(cluster, checkout):
@@ -269,3 +306,24 @@ async def test_a_node_with_another_version_is_named(cluster, checkout):
         assert (await refusal(checkout.root)).startswith(f"Node {node.name}: its codex-worker is")
     finally:
         node.kill()
+
+
+def test_doctor_tries_every_node_and_names_each_that_is_refused(cluster, project, monkeypatch):
+    monkeypatch.setenv("DB", "here")
+    refused = cluster.live
+    sound, bare, blind = (cluster.add(env={"DB": value})[0] for value in ("here", "missing", "stale"))
+    run = "case $DB in missing) echo no database; exit 1;; here) python3 shop.py;; esac"
+    project.create({"a": [makes("a.txt")]}, files={"shop.py": ""})
+    config = f'cluster = "{ADDRESS}"\ngates = [{{ name = "test", run = "{run}", env = ["DB"] }}]'
+    project.commit({"codex-worker.toml": config})
+    try:
+        said = project.cw("doctor", expect=1).stdout
+    finally:
+        for node in (sound, bare, blind):
+            node.kill()
+    print(said)
+    assert all(f"FAIL  Node {node.name}\n        DB, which the config passes through" in said for node in refused)
+    assert f"ok    Node {sound.name}: Broken code fails test" in said
+    assert f"FAIL  Node {bare.name}: test on the last commit" in said and "no database" in said
+    assert f"FAIL  Node {blind.name}: test passed with every source file broken" in said
+    assert "4 to mend" in said

@@ -46,3 +46,10 @@ async def test_what_is_no_address_is_refused(address, checkout, monkeypatch):
     with pytest.raises(SetupError, match="is not a Ray address"):
         async with open_cluster(await Repository.open(checkout.root), Config(cluster=address), []):
             pass
+
+
+def test_doctor_says_why_the_cluster_cannot_be_tried_and_still_tries_this_machine(project):
+    project.create({"a": [makes("a.txt")]}, gate="true", config='cluster = "head"')
+    said = project.cw("doctor", expect=1).stdout
+    assert "FAIL  Cluster at head\n        'head' is not a Ray address" in said
+    assert "ok    test on the last commit" in said and "1 to mend" in said
