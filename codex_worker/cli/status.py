@@ -59,7 +59,7 @@ def _as_text(run: RunRecord | None, live: bool, tasks: list[TaskRecord], advise:
     if not run:
         return "No run yet. `codex-worker plan` shows the open tasks, and `codex-worker run` takes them."
     shown = [task for task in tasks if task.state != "done" or task.runs[-1] == run.id]
-    counts = [tally(task.state for task in shown) or "No open tasks"]
+    counts = [tally(task.state for task in shown) or "The last run has no tasks to show"]
     if earlier := len(tasks) - len(shown):
         counts.append(f"{counted(earlier, 'task')} done in earlier runs")
     return "\n".join([*list_tasks(shown, advise), "", f"{'; '.join(counts)}.", _about(run, live)]).lstrip("\n")

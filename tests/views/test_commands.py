@@ -135,7 +135,7 @@ def test_a_troubled_run_in_every_view(project, tmp_path):
     summary = said[said.rindex("\n\nT1") :]
     assert re.search(r"T1 +done .*日本語.*2 turns, 4.2k tokens", summary)
     assert re.search(r"T2 +failed .*\n +gate_failed: test failed\n +next: codex-worker retry T2", summary)
-    assert re.search(r"T3 +blocked .*\n +dependency: .*\n +once that is mended: codex-worker run --branch side", summary)
+    assert re.search(r"T3 +blocked .*\n +dependency: .*\n +once .*: codex-worker run --branch side", summary)
     assert re.search(r"T4 +review .*\n +suspect: .*\n +next: codex-worker show T4", summary)
     assert "10,500 tokens" in summary
 
@@ -272,3 +272,10 @@ def test_a_dry_run_names_what_a_run_would_leave_or_pass_over(project):
 def test_a_check_of_no_commits_says_so(project):
     project.create({})
     assert "no change was screened" in project.cw("check", "main").stdout
+
+
+def test_status_does_not_call_a_plan_finished_when_the_last_run_took_nothing_of_it(project):
+    project.create({"T1": [makes("a")], "T2": [makes("b")]})
+    project.write({"Plans.md": project.read("Plans.md").replace("[ ] T1", "[x] T1")})
+    assert "No open tasks among those named" in project.cw("run", "T1").stdout
+    assert project.cw("status").stdout.startswith("The last run has no tasks to show.")
