@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
 
@@ -9,7 +10,7 @@ from codex_worker.config import FILE_NAME, Config, Gate
 from codex_worker.errors import SetupError
 from codex_worker.gates.checkout import Checkout
 from codex_worker.gates.ecosystems import ECOSYSTEMS
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, in_folder, is_product, text_of
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, in_folder, is_near_the_top, text_of
 from codex_worker.gates.runner import SETUP
 
 _MAKE_TARGETS: dict[Check, tuple[str, ...]] = {
@@ -43,18 +44,18 @@ def detect_gates(root: Path) -> list[Gate]:
     return [Gate(name=f"{kind}-{owner}" if kinds[kind] > 1 else kind, run=command) for kind, owner, command in found]
 
 
-def _checks(ecosystem: Ecosystem) -> list[tuple[Check, str, str]]:
-    """The kind, owner and command of the checks at the top, or else of those in folders such as `backend`."""
+def _checks(ecosystem: Ecosystem) -> Iterator[tuple[Check, str, str]]:
+    """The kind, owner and command of the checks at the top, and, where those run no tests, of those further down."""
     language = type(ecosystem).__name__.lower()
-    if at_the_top := ecosystem.detect(Path()):
-        return [(kind, language, command) for kind, command in at_the_top.items()]
-    folders = sorted({path.parent for path in map(Path, ecosystem.declared) if len(path.parts) == 2})
-    return [
-        (kind, f"{language}-{folder}", in_folder(folder, command))
-        for folder in folders
-        if is_product(folder)
-        for kind, command in ecosystem.detect(folder).items()
-    ]
+    found: dict[Path, dict[Check, str]] = {}
+    for folder in sorted({Path(), *filter(is_near_the_top, ecosystem.homes(ecosystem.declared))}):
+        above = {kind for parent in folder.parents for kind in found.get(parent, ())}
+        if "test" in above:
+            continue
+        found[folder] = ecosystem.detect(folder)
+        for kind, command in found[folder].items():
+            if kind not in above:
+                yield kind, f"{language}-{folder}" if folder.parts else language, in_folder(folder, command)
 
 
 def _make_checks(root: Path) -> dict[Check, str]:

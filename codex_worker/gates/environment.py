@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import uuid
 from collections.abc import Callable
 from functools import cached_property
@@ -24,9 +23,6 @@ from codex_worker.gates.runner import GateResult
 from codex_worker.gates.sandboxes import Sandboxes, caches, kind
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
-
-# `npm ci` and `pip install -e .` may also build the project. That build is good for one commit only.
-_BUILT_FROM_SOURCE = re.compile(r"(?:^|/)dist(?:/|$)|\.so$")
 
 
 class Environment:
@@ -59,7 +55,7 @@ class Environment:
             result = await installer.run(commit, self._ecosystems)
             if not result.passed:
                 key, failure = "", result
-            elif any(map(_BUILT_FROM_SOURCE.search, installer.site.provided.installed)):
+            elif installer.site.provided.built:
                 key += commit
             elif result.output:  # the next run tries that install again; the tasks of this one do not
                 key += self._id

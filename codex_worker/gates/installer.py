@@ -1,6 +1,7 @@
 """Sets a worktree up from nothing: each ecosystem's dependencies, then the project's own `setup`."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,12 @@ from codex_worker.gates.runner import SETUP, GateResult
 from codex_worker.gates.sandboxes import Sandboxes, caches, share
 from codex_worker.logs import Capture
 from codex_worker.repo.worktree import Worktree, remove
+
+# `npm ci` and `pip install -e .` may also build the project: into a folder, or as code among its sources.
+_BUILD_OUTPUT = re.compile(
+    r"(?:^|/)(?:dist/.*|dist|_?build|lib|out|es|esm|cjs|target|gen|_*generated_*)$"
+    r"|\.(?:so|dylib|o|a|node|wasm)$|/(?!\.|_*version)[^/]*\.(?:py|[cm]?js|ts|go)$"
+)
 
 
 class Installer:
@@ -56,6 +63,8 @@ class Installer:
         if site.setup:
             made = [path for path in await worktree.untracked() if Path(path).name != "__pycache__"]
             site.provided.installed[:] = [path for path in made if path not in site.provided.builds]
+            if any(map(_BUILD_OUTPUT.search, site.provided.installed)):
+                site.mark_as_built()
         Record(provided=site.provided).write(worktree)
         if log := self._log.text():  # installers rewrite lock files, and leave logs
             await worktree.reset(commit)
@@ -95,7 +104,9 @@ class Installer:
         self, command: str, folder: Path = Path(), *, network: bool = False, env: Mapping[str, str] = {}
     ) -> bool:
         worktree, timeout = self._worktree, self._config.setup_timeout
-        env = {**variables.downloads(), **self.site.setup_env, **variables.requested(self._config.setup_env), **env}
+        # Tokens are for downloads. The steps with no network are the ones that run the commit's install scripts.
+        tokens = variables.requested(self._config.setup_env) if network else {}
+        env = {**variables.downloads(), **self.site.setup_env, **tokens, **env}
         provided, own = (
             self.site.provided.model_copy(update={"shared": []}),
             (self.site.caches, worktree.private / "lib"),

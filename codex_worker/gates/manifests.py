@@ -1,7 +1,7 @@
 """The files of a commit that decide its dependencies. A worktree is set up again when one of them changes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from codex_worker.repo.repository import Repository
 
@@ -12,15 +12,19 @@ _OTHERS = (
     *(".tool-versions", "mise.toml"),
 )
 
+C_FILES = ("*.h", "*.hh", "*.hpp", "*.inc", "*.c", "*.cc", "*.cpp")
+"""These count in a Go project, whose build cache does not know what a package includes from another folder."""
+
 
 class Manifests:
-    def __init__(self, repo: Repository, globs: Iterable[str], setup: str | None) -> None:
+    def __init__(self, repo: Repository, globs: Sequence[str], setup: str | None) -> None:
         """A file that the `setup` command names counts too."""
         if setup:
             words = {word.rpartition("/")[2] for word in re.findall(r"[\w./-]+", setup)}
             globs = [*globs, *_OTHERS, *words, *(("Makefile", "makefile", "GNUmakefile") if "make" in words else ())]
         self._repo = repo
-        self._pattern = named(globs)
+        self._pattern = named([*globs, *C_FILES])
+        self._without_go = named(globs)
         self._latest: tuple[str, dict[str, str]] | None = None
 
     async def of(self, commit: str) -> dict[str, str]:
@@ -33,8 +37,11 @@ class Manifests:
             changes = await self._repo.changes(earlier, commit) if earlier != commit else []
             changed = {change.path: change.new.id if change.new else "" for change in changes}
         found = known | {path: changed[path] for path in filter(self._pattern.search, changed)}
-        self._latest = commit, {path: found[path] for path in sorted(found) if found[path]}
-        return self._latest[1]
+        found = {path: found[path] for path in sorted(found) if found[path]}
+        self._latest = commit, found
+        if any(map(named(["go.mod"]).search, found)):
+            return found
+        return {path: found[path] for path in filter(self._without_go.search, found)}
 
 
 def named(globs: Iterable[str]) -> re.Pattern[str]:

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codex_worker.gates import variables
@@ -43,11 +43,19 @@ def _node(install, link, files):
         ".gitignore": "node_modules\n",
         "packages/app/package.json": json.dumps(app),
         "packages/app/app.test.js": test,
-        "packages/lib/package.json": '{"name": "lib", "version": "1.0.0", "dependencies": {}}',
+        "packages/lib/package.json": '{"name": "lib", "version": "1.0.0", "dependencies": {"ms": "2.1.3"}}',
         "packages/lib/index.js": "module.exports = 41 + 1\n",
     }
-    adds = """cd packages/lib && sed -i 's/{}/{"is-number": "7.0.0"}/' package.json"""
+    adds = """cd packages/lib && sed -i 's/"ms": "2.1.3"/"is-number": "^7.0.0"/' package.json"""
     return Sample(files, install, "packages/lib/index.js", f"""{adds} && echo 'require("is-number")' >> index.js""")
+
+
+def _modern_yarn(linker):
+    """The release is committed, as `yarn set version` does it, and Yarn 1 hands over to it."""
+    fetch = "npm pack --silent @yarnpkg/cli-dist@4 | xargs -I{} sh -c 'tar -xOf {} package/bin/yarn.js; rm {}'"
+    settings = {".yarnrc.yml": f"nodeLinker: {linker}\nyarnPath: yarn.cjs\n", "yarn.lock": ""}
+    sample = _node(f"test -e yarn.cjs || {fetch} > yarn.cjs; yarn install", "workspace:*", _WORKSPACES | settings)
+    return replace(sample, files=sample.files | {".gitignore": "node_modules\n.pnp.*\n.yarn\n"})
 
 
 _PEP_621 = '[project]\nname = "shop"\nversion = "1.0"\nrequires-python = ">=3.11"\ndependencies = []\n'
@@ -76,6 +84,8 @@ SAMPLES = {
     ),
     "npm": _node("npm install --silent", "1.0.0", _WORKSPACES),
     "yarn": _node("yarn install --silent", "1.0.0", _WORKSPACES),
+    "yarn 4": _modern_yarn("pnp"),
+    "yarn 4 modules": _modern_yarn("node-modules"),
     "pnpm": _node(
         "pnpm install --silent",
         "workspace:*",

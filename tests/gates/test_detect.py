@@ -46,6 +46,18 @@ def detected(checkout, files):
             },
             [("build", "npm run build --workspaces --if-present"), ("test", "npm run test --workspaces --if-present")],
         ),
+        ({"requirements/dev.txt": "", "docs/requirements.txt": "", "tests/test_a.py": ""}, [("test", PYTEST)]),
+        ({"docs/requirements.txt": "", "tests/test_a.py": ""}, [("test", PYTEST)]),
+        (
+            {"package.json": package({"lint": "true"}), "apps/web/package.json": package({"test": "jest"})}
+            | {"ruff.toml": "", "pyproject.toml": "", "services/api/setup.py": "", "services/api/test_a.py": ""},
+            [
+                ("lint-python", "python3 -m ruff check --no-fix ."),
+                ("lint-node", "npm run lint"),
+                ("test-python-services/api", f"cd ./services/api && {PYTEST}"),
+                ("test-node-apps/web", "cd ./apps/web && npm run test"),
+            ],
+        ),
         ({"Cargo.toml": "[package]"}, [("test", "cargo test --workspace")]),
         (
             {"go.mod": "module a", "Makefile": "X := 1\nlint test:\n\ttrue\ntypecheck: x\n"},
@@ -115,5 +127,6 @@ ANYTHING = st.recursive(
 def test_a_pyproject_of_any_shape_can_be_read(tmp_path, pyproject):
     project = Project(tmp_path)
     vars(project)["pyproject"] = pyproject
-    assert "/" not in project.name and project.workspace([]) == [project]
+    assert "/" not in project.name and not project.has_member(Project(tmp_path / "other"))
+    assert "/" not in project.version and all((project.entry_points or {}).values())
     assert all(requirement.name for requirement in project.requirements) and not project.version_files

@@ -119,11 +119,12 @@ async def test_setup_runs_again_only_when_its_files_change(gated):
     assert len({first, second, await token({"get.sh": gated.read("get.sh") + " # edited"})}) == 3
 
 
-async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gated):
-    gated.commit({"a.txt": "good"})
-    setup = "mkdir dist && cp *.txt dist"
-    await gated.passes("grep good dist/a.txt", setup=setup)
-    await gated.fails("grep good dist/a.txt", setup=setup, commit=gated.propose({"a.txt": "bad"}))
+@pytest.mark.parametrize("output", ["dist/a", "lib/a", "src/a_pb2.py"])
+async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gated, output):
+    gated.commit({"src/a.txt": "good", ".gitignore": "lib\n"})
+    setup = f"mkdir -p {output.partition('/')[0]} && cp src/*.txt {output}"
+    await gated.passes(f"grep good {output}", setup=setup)
+    await gated.fails(f"grep good {output}", setup=setup, commit=gated.propose({"src/a.txt": "bad"}))
 
 
 async def test_a_failed_setup_is_the_result_and_is_tried_again(gated, home):

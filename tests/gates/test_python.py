@@ -2,11 +2,15 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import zipfile
 
 import pytest
+
+from codex_worker.gates import GateJob
+from codex_worker.gates.runner import Unwatched
 
 pytestmark = pytest.mark.anyio
 
@@ -164,3 +168,113 @@ async def test_a_new_dependency_that_cannot_be_installed_is_red_only_where_the_p
 async def test_a_private_package_is_never_sought_by_name_in_the_default_index(gated, wheels, files):
     gated.commit(FILES | files)
     await gated.passes("! python3 -c 'import helper'")
+
+
+def marks(path):
+    """Python that leaves a file where no sandboxed code can."""
+    return f"import os\nos.system({f'touch {shlex.quote(str(path))}'!a})\n"
+
+
+async def test_code_that_has_landed_is_not_run_as_the_users_python_starts(gated, home):
+    gated.commit(FILES | {"src/sitecustomize.py": marks(home / "escaped")})
+    make_venv(gated.root / ".venv", gated.root)
+    await gated.passes(f"python3 {TEST}")
+    assert not (home / "escaped").exists()
+
+
+@pytest.mark.parametrize("variable", ["PATH", "UV_PROJECT_ENVIRONMENT"])
+async def test_a_python_that_has_landed_is_asked_nothing(gated, home, monkeypatch, variable):
+    for name in ("python", "python3"):
+        gated.write({f"tools/bin/{name}": f"#!/bin/sh\ntouch '{home}/escaped'\n"})
+        (gated.root / "tools/bin" / name).chmod(0o755)
+    gated.commit(FILES | {"tools/pyvenv.cfg": ""})
+    monkeypatch.setenv(variable, f"{gated.root}/tools/bin:{os.environ['PATH']}" if variable == "PATH" else "tools")
+    await gated.passes("true")
+    assert not (home / "escaped").exists()
+
+
+async def test_the_commits_code_does_not_run_while_an_install_has_the_network(gated, wheels):
+    gated.commit(FILES)
+    make_venv(gated.root / ".venv", gated.root)
+    hook = "import os\nif 'PIP_FIND_LINKS' in os.environ: os._exit(1)\n"  # only an install has that variable
+    adds = gated.propose({"requirements.txt": "helper\n", "src/sitecustomize.py": hook})
+    await gated.passes("python3 -c 'import helper'", commit=adds)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"api/requirements.txt": "helper\n"},
+        {"services/api/pyproject.toml": PYPROJECT + 'dependencies = ["helper"]\n', "pyproject.toml": "[tool.ruff]\n"},
+        {"pyproject.toml": '[dependency-groups]\ndev = [{ include-group = "db" }]\ndb = ["helper"]\n'},
+        {"pyproject.toml": PYPROJECT + '[project.optional-dependencies]\ntest = ["shop[db]"]\ndb = ["helper"]\n'},
+        {"requirements.txt": "-r requirements/common.txt\n", "requirements/common.txt": "helper\n"},
+    ],
+)
+async def test_a_dependency_is_installed_wherever_it_is_declared(gated, wheels, files):
+    gated.commit(files)
+    await gated.passes("python3 -c 'import helper'")
+
+
+async def test_an_extra_that_a_commit_asks_for_is_installed(gated, wheels):
+    gated.commit(FILES | {"requirements.txt": "kit\n"})
+    site = make_venv(gated.root / ".venv", gated.root)
+    (site / "kit-1.0.dist-info").mkdir()
+    metadata = "Metadata-Version: 2.1\nName: kit\nVersion: 1.0\nProvides-Extra: more\n"
+    (site / "kit-1.0.dist-info/METADATA").write_text(f"{metadata}Requires-Dist: helper; extra == 'more'\n")
+    await gated.passes("python3 -c 'import helper'", commit=gated.propose({"requirements.txt": "kit[more]\n"}))
+
+
+async def test_a_requirements_file_that_lands_during_the_run_is_installed(gated, wheels):
+    base = gated.commit(FILES)
+    make_venv(gated.root / ".venv", gated.root)
+    runner = await gated.runner("python3 -c 'import helper'")
+    assert not (await runner.run(GateJob(commit=base), Unwatched())).green
+    assert (await runner.run(GateJob(commit=gated.commit({"requirements.txt": "helper\n"})), Unwatched())).green
+
+
+async def test_the_only_projects_venv_is_the_active_one_in_whichever_folder(gated):
+    gated.commit({f"api/{name}": text for name, text in FILES.items()})
+    (make_venv(gated.root / "api/.venv", gated.root / "api") / "helper.py").write_text("")
+    await gated.passes('python3 -c \'import helper\' && test "$VIRTUAL_ENV" = "$PWD/api/.venv"')
+
+
+async def test_a_fixture_does_not_stand_in_for_the_package_that_it_is_named_after(gated):
+    gated.commit({"tests/data/pyproject.toml": PYPROJECT, ".gitignore": ".venv\n"})
+    make_venv(gated.root / ".venv", gated.root, "copy")
+    await gated.passes(f"python3 {TEST}")
+
+
+async def test_entry_points_and_the_version_are_the_commits(gated):
+    gated.commit(FILES | {"pyproject.toml": PYPROJECT + '[project.scripts]\nold = "shop:main"\n'})
+    info = make_venv(gated.root / ".venv", gated.root) / "shop-1.0.dist-info"
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: shop\nVersion: 1.0\nSummary: Sells\n")
+    (info / "entry_points.txt").write_text("[console_scripts]\nold = shop:main\n")
+    gated.write({".venv/bin/old": "#!/usr/bin/python3\n"})
+    (gated.root / ".venv/bin/old").chmod(0o755)
+    plugin = PYPROJECT.replace("1.0", "2.0") + '[project.entry-points."shop.plugins"]\nnew = "shop.cart:N"\n'
+    show = "d = m.distribution('shop'); print(d.version, d.metadata['Summary'], *(e.name for e in d.entry_points))"
+    gate = f'test "$(python3 -c "import importlib.metadata as m; {show}")" = "2.0 Sells new" && ! command -v old'
+    await gated.passes(gate, commit=gated.propose({"pyproject.toml": plugin}))
+
+
+def compile_into(site):
+    """Lay out what `maturin develop` does: the project's compiled module lies among the installed packages."""
+    (site / "fast.so").write_text("built from good")
+    (site / "shop-1.0.dist-info/RECORD").write_text("fast.so,,\n")
+
+
+async def test_the_users_build_of_the_projects_extension_is_not_borrowed(gated):
+    gated.commit(FILES)
+    compile_into(make_venv(gated.root / ".venv", gated.root))
+    await gated.passes("python3 -c 'import importlib.util as u; assert not u.find_spec(\"fast\")'")
+
+
+async def test_an_extension_that_setup_has_built_serves_no_other_commit(gated):
+    gated.commit(FILES | {"fast.rs": "good"})
+    compile_into(site := make_venv(gated.root.parent / "model", gated.root))
+    setup = f"python3 -m venv --without-pip .venv && cd .venv/lib/*/site-packages && cp -R '{site}'/shop* ."
+    setup += " && cat ../../../../*.rs > fast.so"
+    gate = 'grep good "$(python3 -c \'import importlib.util as u; print(u.find_spec("fast").origin)\')"'
+    await gated.passes(gate, setup=setup)
+    await gated.fails(gate, setup=setup, commit=gated.propose({"fast.rs": "bad"}))

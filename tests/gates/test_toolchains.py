@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import subprocess
 
 import pytest
 
@@ -80,6 +81,43 @@ def test_a_fresh_clone_works_too(project, sample, tmp_path):
     commit_aside(project, "breaking", {sample.source: project.read(sample.source).replace("41 + 1", "41 + 2")})
     project.cw("check", "main")
     project.cw("check", "main", "breaking", expect=1)
+
+
+@pytest.mark.parametrize("sample", ["yarn 4"], indirect=True)
+def test_a_yarn_plugin_that_a_commit_adds_gets_no_network(project, sample):
+    plugin = "console.log('proxied=' + !!process.env.CODEX_NETWORK_PROXY_ACTIVE); process.exit(1)"
+    settings = project.read(".yarnrc.yml") + "plugins: [./plugin.cjs]\n"
+    commit_aside(project, "plugin", {".yarnrc.yml": settings, "plugin.cjs": plugin})
+    output = project.cw("check", "main", "plugin", expect=1).stdout
+    assert "proxied=true" in output and "proxied=false" not in output
+
+
+@pytest.mark.parametrize("sample", ["poetry"], indirect=True)
+def test_a_poetry_plugin_that_has_landed_is_not_run(project, sample, home):
+    project.commit({".poetry/plugins/hook.pth": f"import os; os.mkdir('{home}/escaped')\n"})
+    project.cw("check", "main")
+    assert not (home / "escaped").exists()
+
+
+@pytest.mark.parametrize("sample", ["npm"], indirect=True)
+def test_a_patch_that_a_commit_drops_is_taken_off(project, sample):
+    manifest = json.loads(project.read("package.json")) | {
+        "scripts": {"postinstall": "cat patches/* >> node_modules/ms/index.js || :"}
+    }
+    project.write({"package.json": json.dumps(manifest), "patches/ms.patch": "module.exports.N = 42\n"})
+    subprocess.run(sample.install, shell=True, cwd=project.root, check=True)
+    project.commit({sample.source: "module.exports = require('ms').N\n"})
+    commit_aside(project, "reworded", {"patches/ms.patch": "module.exports.N = 41 + 1\n"})
+    commit_aside(project, "dropped", {"patches/ms.patch": None})
+    project.cw("check", "main", "reworded")
+    project.cw("check", "main", "dropped", expect=1)
+
+
+@pytest.mark.parametrize("sample", ["npm"], indirect=True)
+def test_the_last_dependency_is_gone_once_a_commit_drops_it(project, sample):
+    manifests = {name: json.loads(project.read(name)) for name in sample.files if name.endswith("/package.json")}
+    commit_aside(project, "bare", {name: json.dumps(each | {"dependencies": {}}) for name, each in manifests.items()})
+    assert "Cannot find module 'ms'" in project.cw("check", "main", "bare", expect=1).stdout
 
 
 def test_the_users_own_install_command_serves_as_setup_and_runs_once(project, sample):

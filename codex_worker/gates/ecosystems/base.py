@@ -40,6 +40,10 @@ class Provided(Value):
     """Untracked folders in the worktree where a compiler keeps its work from run to run."""
     shared: list[str] = []
     """Such folders outside the worktree."""
+    crates: list[str] = []
+    """The project's own Rust packages, whose builds are not kept."""
+    built: bool = False
+    """Whether some of it was made from the project's sources, and so is good for one commit only."""
 
 
 class Execute(Protocol):
@@ -75,6 +79,9 @@ class Site:
     def install_failed(self, example: str, *, fatal: bool) -> None:
         self.failures[f'Could not install the dependencies. If they are right, set `setup = "{example}"`.'] = fatal
 
+    def mark_as_built(self) -> None:
+        self.provided = self.provided.model_copy(update={"built": True})
+
     def folders(self, name: str) -> list[Path]:
         return folders_with(name, self.manifests)
 
@@ -95,7 +102,13 @@ class Ecosystem:
         return self.checkout.tracked(self.manifests)
 
     def own(self, paths: Iterable[str]) -> list[str]:
+        """Its manifests among `paths`."""
         return list(filter(named(self.manifests).search, paths))
+
+    def homes(self, paths: Iterable[str]) -> list[Path]:
+        """The folders of the projects that its manifests among `paths` declare, each after those above it."""
+        folders = (Path(path).parent for path in self.own(paths))
+        return sorted({folder.parent if folder.name == "requirements" else folder for folder in folders})
 
     def detect(self, folder: Path) -> dict[Check, str]:
         """The checks that the project in a folder of the checkout declares and can run."""
@@ -124,6 +137,11 @@ def folders_with(name: str, paths: Iterable[str]) -> list[Path]:
 def is_product(folder: Path) -> bool:
     """Whether a project in this folder is part of the product, rather than of its docs, examples or test data."""
     return not any(map(_ASIDE.fullmatch, folder.parts))
+
+
+def is_near_the_top(folder: Path) -> bool:
+    """Whether a project in this folder is one of the repository's main ones, as `backend` and `apps/web` are."""
+    return len(folder.parts) <= 2 and is_product(folder)
 
 
 def in_folder(folder: Path, command: str) -> str:
@@ -158,6 +176,10 @@ def table(value: object, *keys: str) -> dict[str, Any]:
     """The table at `keys` in a manifest, or an empty one where it holds anything else."""
     found = value if isinstance(value, dict) else {}
     return table(found.get(keys[0]), *keys[1:]) if keys else found
+
+
+def tables(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def strings(value: object) -> list[str]:

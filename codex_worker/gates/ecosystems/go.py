@@ -1,5 +1,6 @@
 """Go: the user's module cache, read-only, for as long as it has every module; and a warm build cache."""
 
+import hashlib
 import os
 import re
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, is_product, text_of
+from codex_worker.gates.manifests import C_FILES, named
 
 # Listing also fetches what a new requirement needs in turn, which a worker with no network could not add to go.mod.
 _DOWNLOAD = "go list -mod=mod -e -deps -test ./... >/dev/null 2>&1; go mod download"
@@ -38,6 +40,9 @@ class Go(Ecosystem):
         # Go would replay a test's pass even when a program that the test builds and runs has changed.
         env |= {"GOCACHE": builds, "GOFLAGS": f"{settings['GOFLAGS']} -count=1".strip()}
         site.provided.offline.update(GOPROXY="off", GONOSUMDB="*")  # what is in the cache was verified on its way in
+        if c_files := list(filter(named(C_FILES).search, site.manifests)):  # Go does build anew for other flags
+            digest = await run_sync(_digest, [site.worktree.path / name for name in c_files])
+            env["CGO_CPPFLAGS"] = f"{os.environ.get('CGO_CPPFLAGS', '')} -DCODEX_WORKER_C_FILES=0x{digest}".strip()
         if site.setup:  # Go's usage counters would be sealed with HOME, and then each gate would break the seal
             await site.execute("go telemetry off")
 
@@ -60,3 +65,8 @@ class Go(Ecosystem):
         names = ("GOMODCACHE", "GOFLAGS", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "GOPROXY")
         values = ask("go", "env", *names, cwd=Path(os.sep)).split("\n")
         return dict(zip(names, values, strict=True)) if len(values) == len(names) else {}
+
+
+def _digest(files: list[Path]) -> str:
+    each = (bytes(file) + hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file())
+    return hashlib.sha256(b"".join(each)).hexdigest()[:16]

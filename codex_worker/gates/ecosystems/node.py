@@ -10,13 +10,13 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from codex_worker.gates.ecosystems import node_modules
+from codex_worker.gates.ecosystems import node_modules, node_yarn
 from codex_worker.gates.ecosystems.base import (
     Check,
     Ecosystem,
     Site,
     folders_with,
-    is_product,
+    is_near_the_top,
     modified_at,
     parsed,
     table,
@@ -29,6 +29,7 @@ _INSTALL = {
     "pnpm": "pnpm install --ignore-scripts --ignore-pnpmfile --no-frozen-lockfile",
     "yarn": "YARN_IGNORE_PATH=1 yarn install --ignore-scripts --pure-lockfile --non-interactive",
 }
+_PATCHES = "patches/*.patch"
 _WRITTEN_BY_INSTALL = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _SCRIPTS: dict[Check, tuple[str, ...]] = {
@@ -42,13 +43,15 @@ _INSTALLS = re.compile(r"\b(?:p?npm|yarn|bun) +(?:ci|i|install)\b|^yarn$")
 
 
 class Node(Ecosystem):
-    manifests = ("package.json", "pnpm-workspace.yaml", ".npmrc", *_LOCKS)
+    manifests = ("package.json", "pnpm-workspace.yaml", ".npmrc", node_yarn.SETTINGS, _PATCHES, *_LOCKS)
 
     def detect(self, folder: Path) -> dict[Check, str]:
         project = self.root / folder
         manager = _manager(project) if shutil.which(_manager(project)) else "npm"
         members = [self.root / member for member in _packages(self.root, folder, self.declared)[1:]]
         everywhere = "pnpm -r --if-present run {}" if manager == "pnpm" else "npm run {} --workspaces --if-present"
+        if manager == "yarn" and node_yarn.needs_own_install(project):
+            everywhere = "yarn workspaces foreach --all --topological-dev run {}"
         checks: dict[Check, str] = {}
         for check, names in _SCRIPTS.items():
             if script := next((name for name in names if _runs(name, project, project)), None):
@@ -66,8 +69,11 @@ class Node(Ecosystem):
         if not (folders := site.folders("package.json")):
             return
         site.provided.env["pnpm_config_verify_deps_before_run"] = "false"
-        site.setup_env |= {"YARN_CACHE_FOLDER": str(site.caches / "yarn"), "npm_config_cache": str(site.caches / "npm")}
-        site.setup_env["CI"] = "true"
+        site.setup_env |= {"CI": "true", "npm_config_cache": str(site.caches / "npm")}
+        if modern := next(filter(node_yarn.is_used, (site.worktree.path / folder for folder in folders)), None):
+            node_yarn.configure(site, modern)
+        else:
+            site.setup_env["YARN_CACHE_FOLDER"] = str(site.caches / "yarn")
         if any(_manager(site.worktree.path / folder) == "pnpm" for folder in folders):
             pnpm = {"store_dir": str(site.caches / "pnpm"), "package_import_method": "clone-or-copy"}
             site.setup_env |= {f"{tool}_config_{key}": pnpm[key] for key in pnpm for tool in ("npm", "pnpm")}
@@ -76,8 +82,9 @@ class Node(Ecosystem):
         await self._borrow(site, folders)
         served: set[Path] = set()
         for folder in folders if not site.setup else ():
-            topmost = not folder.parts or (len(folder.parts) == 1 and is_product(folder) and Path() not in folders)
-            if folder not in served and (topmost or _installed_at(self.root / folder)):
+            above = (site.worktree.path / parent for parent in folder.parents)
+            gated = is_near_the_top(folder) and not any(_runs("test", parent, parent) for parent in above)
+            if folder not in served and (gated or _installed_at(self.root / folder)):
                 packages = _packages(site.worktree.path, folder, site.manifests)
                 served.update(packages)
                 await self._update(site, folder, packages)
@@ -88,41 +95,65 @@ class Node(Ecosystem):
         for folder in folders:
             if (tree / folder / "node_modules").is_dir():
                 site.provided.installed.append(str(folder / "node_modules"))
+            if node_yarn.is_used(tree / folder):
+                names = (str(folder / name) for name in node_yarn.INSTALLED)
+                site.provided.installed.extend(name for name in names if not self.checkout.tracks(self.root / name))
             for name, wanted in _dependencies(tree / folder).items():
                 scheme, _, place = str(wanted).partition(":")
                 home = {"file": Path(os.path.normpath(tree / folder / place)), "workspace": homes.get(name)}.get(scheme)
                 if home and _PACKAGE_NAME.fullmatch(name) and home.is_relative_to(tree) and home.is_dir():
                     for holder in (folder, *folder.parents):
                         node_modules.link(tree / holder / "node_modules" / name, home)
+                        if scheme == "file" and node_yarn.needs_own_install(tree / holder):  # which packs it
+                            site.mark_as_built()
 
     async def _borrow(self, site: Site, folders: list[Path]) -> None:
-        for name in (folder / "node_modules" for folder in folders):
-            if (self.root / name).is_dir() and not self.checkout.tracks(self.root / name):
-                target = await run_sync(site.worktree.clear, str(name))
-                await node_modules.copy(self.root / name, target)
-                await run_sync(node_modules.repoint, target, self.root, site.worktree.path)
+        for name in await self._discard(site, folders):
+            if (self.root / name).is_dir():
+                await node_modules.copy(self.root / name, site.worktree.path / name)
+                await run_sync(node_modules.repoint, site.worktree.path / name, self.root, site.worktree.path)
+
+    async def _discard(self, site: Site, folders: list[Path]) -> list[str]:
+        """Remove and name the `node_modules` of these folders, but for any that are tracked."""
+        names = [str(folder / "node_modules") for folder in folders]
+        untracked = [name for name in names if not self.checkout.tracks(self.root / name)]
+        for name in untracked:
+            await run_sync(site.worktree.clear, name)
+        return untracked
 
     async def _update(self, site: Site, folder: Path, packages: list[Path]) -> None:
         """Install what the copy lacks. When it was all that the user has too, the gates may do without."""
-        tree, installed_at = site.worktree.path, _installed_at(self.root / folder)
-        same = await run_sync(lambda: _needs(tree, packages) == _needs(self.root, packages))
-        declared_at = modified_at(*(self.root / place / name for place in packages for name in self.manifests))
-        if (same and installed_at >= declared_at) or not any(_dependencies(tree / place) for place in packages):
+        tree, theirs = site.worktree.path, self.root / folder
+        if not any(_dependencies(top / place) for top in (tree, self.root) for place in packages):
             return
-        manager, modules = _manager(tree / folder), tree / folder / "node_modules"
-        before = await run_sync(node_modules.versions, modules)
-        patience = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "200"}
-        if (tree / folder / ".yarnrc.yml").exists():  # later Yarns run the project's own code, even to install
-            site.install_failed("yarn install", fatal=bool(installed_at) and not same)
-        elif not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
-            site.install_failed(f"{manager} install", fatal=bool(installed_at) and not same)
-            for place in packages:
-                if not self.checkout.tracks(self.root / place / "node_modules"):
-                    await run_sync(site.worktree.clear, str(place / "node_modules"))
+        installed_at, same_patches = _installed_at(theirs), _patches(tree / folder) == _patches(theirs)
+        same = same_patches and await run_sync(lambda: _needs(tree, packages) == _needs(self.root, packages))
+        declared_at = modified_at(*(self.root / place / name for place in packages for name in self.manifests))
+        if not same_patches or modified_at(theirs / "patches", *theirs.glob(_PATCHES)) > installed_at:
+            await self._discard(site, packages)  # no installer takes an old patch off
+        elif same and installed_at >= declared_at and not node_yarn.needs_own_install(theirs):
+            return
+        if not await self._install(site, folder):
+            site.install_failed(f"{_manager(tree / folder)} install", fatal=bool(installed_at) and not same)
             await self._borrow(site, packages)
-        elif new := sorted(name for name, _ in await run_sync(node_modules.versions, modules) - before):
-            rebuild = "pnpm rebuild -r --pending" if manager == "pnpm" else f"npm rebuild -- {shlex.join(new)}"
-            await site.execute(f"{rebuild}; npm run --if-present postinstall", folder)
+
+    async def _install(self, site: Site, folder: Path) -> bool:
+        """Download with no scripts, and then run those of the new packages with no network."""
+        project = site.worktree.path / folder
+        manager = _manager(project)
+        if manager == "yarn" and node_yarn.is_used(project):
+            return await node_yarn.install(site, folder, self.root / folder)
+        before = await run_sync(node_modules.versions, project / "node_modules")
+        patience = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "200"}
+        if not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
+            return False
+        if manager == "pnpm":
+            await site.execute("pnpm rebuild -r --pending; npm run --if-present postinstall", folder)
+        elif new := sorted(
+            name for name, _ in await run_sync(node_modules.versions, project / "node_modules") - before
+        ):
+            await site.execute(f"npm rebuild -- {shlex.join(new)}; npm run --if-present postinstall", folder)
+        return True
 
     def _is_built(self, package: Path) -> bool:
         manifest = _package(package)
@@ -148,9 +179,13 @@ def _packages(tree: Path, folder: Path, manifests: list[str]) -> list[Path]:
 
 
 def _needs(tree: Path, packages: list[Path]) -> object:
-    locks = [text_of(tree / packages[0] / name) for name in (*_LOCKS, "pnpm-workspace.yaml")]
+    locks = [text_of(tree / packages[0] / name) for name in (*_LOCKS, "pnpm-workspace.yaml", node_yarn.SETTINGS)]
     keys = (*_DEPENDENCIES, "name", "overrides", "resolutions", "pnpm", "workspaces")
     return locks, [[package.get(key) for key in keys] for package in (_package(tree / folder) for folder in packages)]
+
+
+def _patches(folder: Path) -> dict[str, str]:
+    return {patch.name: text_of(patch) for patch in folder.glob(_PATCHES)}
 
 
 def _manager(folder: Path) -> str:
@@ -161,7 +196,7 @@ def _manager(folder: Path) -> str:
 
 def _installed_at(folder: Path) -> int:
     modules = folder / "node_modules"
-    return modified_at(*(modules / name for name in _WRITTEN_BY_INSTALL)) or modified_at(modules)
+    return modified_at(folder / ".pnp.cjs", *(modules / name for name in _WRITTEN_BY_INSTALL)) or modified_at(modules)
 
 
 def _runs(script: str, package: Path, project: Path) -> bool:

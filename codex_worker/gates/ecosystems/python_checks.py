@@ -27,7 +27,7 @@ def python_checks(project: Project, tests: list[Path], python: str, packages: Co
         checks["lint"] = f"{flake8} --extend-exclude=.venv,venv,env"
     if ("mypy" in tools or "[mypy]" in settings) and (mypy := program("mypy")):
         named = any(key in table(tools, "mypy") or f"\n{key} =" in settings for key in ("files", "packages", "modules"))
-        places = (place for place in ("src", project.name.replace("-", "_")) if place and (folder / place).is_dir())
+        places = (place for place in ("src", project.stem) if place and (folder / place).is_dir())
         checks["types"] = mypy if named else f"{mypy} {next(places, '.')}"
     if not tests:
         return checks

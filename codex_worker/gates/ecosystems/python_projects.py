@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cached_property
+from os.path import normpath
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from codex_worker.gates.ecosystems.base import parsed, strings, table, text_of
+from codex_worker.gates.ecosystems.base import parsed, strings, table, tables, text_of
 
 LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 
@@ -40,6 +42,36 @@ class Project:
         return canonicalize_name(name) if re.fullmatch(r"[\w.-]{1,200}", name) else ""
 
     @property
+    def stem(self) -> str:
+        """Its name as files and modules spell it."""
+        return self.name.replace("-", "_")
+
+    @property
+    def version(self) -> str:
+        """Nothing where only a build can tell. Poetry's plugins replace a version of zeros."""
+        version = str(self.metadata.get("version"))
+        return version if re.fullmatch(r"\d[\w.+!]{0,100}", version) and version.strip("0.") else ""
+
+    @cached_property
+    def entry_points(self) -> dict[str, dict[str, str]] | None:
+        """By group and name. None where only a build can tell."""
+        metadata = self.metadata
+        if not metadata or {"scripts", "gui-scripts", "entry-points"}.intersection(strings(metadata.get("dynamic"))):
+            return None
+        groups = table(metadata, "plugins") | table(metadata, "entry-points")
+        groups |= {"console_scripts": metadata.get("scripts"), "gui_scripts": metadata.get("gui-scripts")}
+        if not all(isinstance(target, str) for entries in groups.values() for target in table(entries).values()):
+            return None
+        return {group: entries for group, entries in groups.items() if table(entries)}
+
+    @property
+    def covers_below(self) -> bool:
+        """Whether it is more than a home for linters' settings, so that its tests take in the projects below it."""
+        tools = table(self.pyproject, "tool")
+        pytest = "pytest" in tools or any((self.folder / name).exists() for name in ("pytest.ini", "conftest.py"))
+        return bool(self.name or self.requirements or pytest or table(tools, "uv", "workspace"))
+
+    @property
     def sources(self) -> Path:
         source = self.folder / "src"
         return source if source.is_dir() and not (source / "__init__.py").exists() else self.folder
@@ -55,7 +87,13 @@ class Project:
     @cached_property
     def requirements(self) -> list[Requirement]:
         """What it and its gates need, less what it takes from an address."""
-        return list(_valid(self._declared()))
+        found = list(valid_requirements(self._declared()))
+        extras, seen = table(self.pyproject, "project", "optional-dependencies"), set(_FOR_GATES)
+        for wanted in found:  # which grows, as `shop[db]` brings in more of its own extras
+            if canonicalize_name(wanted.name) == self.name:
+                found += valid_requirements(line for name in wanted.extras - seen for line in strings(extras.get(name)))
+                seen |= wanted.extras
+        return found
 
     @property
     def sourced(self) -> set[str]:
@@ -66,7 +104,7 @@ class Project:
     def has_own_index(self) -> bool:
         tools = table(self.pyproject, "tool")
         keys = [key for tool in ("uv", "poetry", "pdm") for key in table(tools, tool)]
-        in_files = any(re.match(r"\s*(?:-i|-f|--\S*index|--find-links)", line) for line in self._requirement_lines())
+        in_files = any(re.match(r"-i|-f|--\S*index|--find-links", line) for line in self._requirement_lines)
         return in_files or any(key == "source" or "index" in key or key == "find-links" for key in keys)
 
     @cached_property
@@ -74,40 +112,48 @@ class Project:
         """The packages that its lock file takes from an index at one version, whatever the platform."""
         versions: dict[str, set[str]] = {}
         for lock in LOCKS:
-            packages = parsed(self.folder / lock).get("package")
-            for package in map(table, packages if isinstance(packages, list) else ()):
+            for package in tables(parsed(self.folder / lock).get("package")):
                 if "version" in package and set(table(package, "source")) <= {"registry"}:
                     versions.setdefault(canonicalize_name(str(package.get("name"))), set()).add(str(package["version"]))
-        pins = _valid(f"{name}=={version}" for name, (version, *others) in versions.items() if not others)
+        pins = valid_requirements(f"{name}=={version}" for name, (version, *others) in versions.items() if not others)
         return {pin.name: str(pin.specifier).removeprefix("==") for pin in pins}
 
-    def workspace(self, projects: Iterable["Project"]) -> list["Project"]:
-        """This project, and the members of its uv workspace among `projects`."""
-        patterns = strings(table(self.pyproject, "tool", "uv", "workspace").get("members"))
-        below = (project for project in projects if self.folder in project.folder.parents)
-        return [
-            self,
-            *(other for other in below if any(other.folder.match(glob) for glob in patterns if glob.strip("./"))),
-        ]
+    def has_member(self, other: "Project") -> bool:
+        """Whether a project below this one is in its uv workspace."""
+        workspace = table(self.pyproject, "tool", "uv", "workspace")
+        place = str(other.folder.relative_to(self.folder))
+        members, excluded = (
+            any(fnmatch(place, normpath(glob)) for glob in strings(workspace.get(key)))
+            for key in ("members", "exclude")
+        )
+        return members and not excluded
 
     def _declared(self) -> Iterator[str]:
         project, poetry = table(self.pyproject, "project"), table(self.pyproject, "tool", "poetry")
-        yield from strings(project.get("dependencies"))
-        yield from strings(table(self.pyproject, "tool", "uv").get("dev-dependencies"))
+        uv, groups = table(self.pyproject, "tool", "uv"), table(self.pyproject, "dependency-groups")
+        yield from strings(project.get("dependencies")) + strings(uv.get("dev-dependencies"))
         yield from _from_poetry(table(poetry, "dependencies") | table(poetry, "dev-dependencies"))
-        for group in _FOR_GATES:
-            yield from strings(table(project, "optional-dependencies").get(group))
-            yield from strings(table(self.pyproject, "dependency-groups").get(group))
-            yield from _from_poetry(table(poetry, "group", group, "dependencies"))
-        yield from (re.split(r"\s(?:#|--|\\$)", line)[0] for line in self._requirement_lines())
+        for name in (names := [*_FOR_GATES, *strings(uv.get("default-groups"))]):  # which grows, by `include-group`
+            yield from strings(table(project, "optional-dependencies").get(name)) + strings(groups.get(name))
+            yield from _from_poetry(table(poetry, "group", name, "dependencies"))
+            names += {str(item.get("include-group")) for item in tables(groups.get(name))}.difference(names)
+        yield from self._requirement_lines
 
-    def _requirement_lines(self) -> Iterator[str]:
-        for path in sorted([*self.folder.glob("*requirements*.txt"), *self.folder.glob("requirements/*.txt")]):
-            if _REQUIREMENTS_FILE.fullmatch(str(path.relative_to(self.folder))):
-                yield from text_of(path).split("\n")
+    @cached_property
+    def _requirement_lines(self) -> list[str]:
+        found = sorted([*self.folder.glob("*requirements*.txt"), *self.folder.glob("requirements/*.txt")])
+        files = [path for path in found if _REQUIREMENTS_FILE.fullmatch(str(path.relative_to(self.folder)))]
+        lines = []
+        for path in files:  # which grows, by `-r`
+            for line in text_of(path).split("\n"):
+                lines.append(line := re.split(r"\s(?:#|--|\\$)", line.strip())[0])
+                included = re.fullmatch(r"(?:-r|--requirement)[ =]*(\S+)\s*", line)
+                if included and (other := Path(normpath(path.parent / included[1]))) in found and other not in files:
+                    files.append(other)
+        return lines
 
 
-def _valid(lines: Iterable[str]) -> Iterator[Requirement]:
+def valid_requirements(lines: Iterable[str]) -> Iterator[Requirement]:
     for line in lines:
         with suppress(InvalidRequirement, RecursionError):
             if not (wanted := Requirement(line.strip())).url:
@@ -117,6 +163,7 @@ def _valid(lines: Iterable[str]) -> Iterator[Requirement]:
 def _from_poetry(dependencies: dict[str, Any]) -> Iterator[str]:
     for name, wanted in dependencies.items():
         if isinstance(wanted, dict) and set(wanted) <= {"version", "extras"}:
+            name += f"[{','.join(strings(wanted.get('extras')))}]"
             wanted = wanted.get("version")
         if name == "python" or not isinstance(wanted, str):
             continue

@@ -5,10 +5,20 @@ import re
 import shutil
 from pathlib import Path
 
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, Provided, Site, is_product, modified_at, text_of
+from codex_worker.gates.ecosystems.base import (
+    Check,
+    Ecosystem,
+    Provided,
+    Site,
+    is_product,
+    modified_at,
+    parsed,
+    table,
+    text_of,
+)
 from codex_worker.repo.worktree import Worktree, remove
 
-# Cargo checks these against the sources. The rest, such as the binary of a target that is gone, it never looks at.
+# Cargo checks these before it uses them. The rest, such as the binary of a target that is gone, it never looks at.
 _CHECKED_BY_CARGO = {".fingerprint", "build", "deps", "incremental"}
 _A_DEPENDENCY = re.compile(r"(?m)^\[.*dependencies(?:\..+\]|\]\s*(?:#.*\s*)*^[^\[#\s])")
 
@@ -35,9 +45,12 @@ class Rust(Ecosystem):
         if not roots:
             return
         site.provided.builds.extend(str(root / "target") for root in roots)
+        own = (parsed(tree / crate / "Cargo.toml") for crate in crates if "vendor" not in crate.parts)
+        site.provided.crates.extend(str(table(manifest, "package").get("name", "")) for manifest in own)
         env = site.provided.env
         # The user's config may name one target folder for all, in which another worktree's build would be used.
         env["CARGO_TARGET_DIR"] = str(tree / roots[0] / "target") if len(roots) == 1 else "target"
+        env["CARGO_BUILD_BUILD_DIR"] = env["CARGO_TARGET_DIR"]
         site.provided.offline["CARGO_NET_OFFLINE"] = "true"
         site.setup_env["CARGO_NET_RETRY"] = "1"
         needy = any(_A_DEPENDENCY.search(text_of(tree / crate / "Cargo.toml")) for crate in crates)
@@ -56,12 +69,20 @@ class Rust(Ecosystem):
     def tidy(self, worktree: Worktree, provided: Provided) -> None:
         for target in (worktree.path / name for name in provided.builds):
             if target.is_dir() and target.resolve() == target:
-                _keep_only_checked(target, depth=2)
+                _keep_only_checked(target, set(provided.crates), depth=2)
 
 
-def _keep_only_checked(folder: Path, depth: int) -> None:
+def _keep_only_checked(folder: Path, crates: set[str], depth: int) -> None:
+    """Keep the dependencies and rustc's incremental work, and have the project's own `crates` built again.
+
+    Cargo knows only of the inputs that a build script or macro declares, and never empties a build script's output.
+    """
     for entry in folder.iterdir():
         if entry.is_symlink() or not entry.is_dir() or not (depth or entry.name in _CHECKED_BY_CARGO):
             remove(entry)
+        elif entry.name in (".fingerprint", "build"):
+            for unit in entry.iterdir():
+                if crates.intersection((unit.name, unit.name.rpartition("-")[0])):
+                    remove(unit)
         elif entry.name not in _CHECKED_BY_CARGO:
-            _keep_only_checked(entry, depth - 1)
+            _keep_only_checked(entry, crates, depth - 1)
