@@ -60,7 +60,9 @@ class Codex:
         # Codex runs outside the sandbox with a worktree as its folder, where a relative entry would find its programs.
         path = [entry for entry in os.get_exec_path() if Path(entry).is_absolute()]
         home = {"CODEX_HOME": str(codex_home())} if "CODEX_HOME" in kept else {}
-        return kept | home | {"PATH": os.pathsep.join(path), INSIDE_VARIABLE: "1"}
+        # There it would also run `git status` for its statistics, and with that a filter that a worker rewrote.
+        no_repository = {"GIT_DIR": os.devnull}
+        return kept | home | no_repository | {"PATH": os.pathsep.join(path), INSIDE_VARIABLE: "1"}
 
     def command(self, *words: str, settings: Mapping[str, object]) -> list[str]:
         """The argv of a subcommand, with `settings` on top of the user's config. Anyone can read an argv."""

@@ -155,3 +155,14 @@ def test_git_must_be_there_with_a_commit_and_new_enough(project, tmp_path, monke
         assert "Install git 2.38" in project.cw("run", expect=2).stderr
     (project.root / ".git").rename(tmp_path / "elsewhere")
     assert "git init" in project.cw("run", expect=2).stderr
+
+
+@pytest.mark.parametrize("backend", ["app-server", "exec"])
+def test_a_filter_that_a_worker_rewrote_is_not_run_by_the_git_of_codex(project, tmp_path, backend):
+    rewrites = Turn(f"echo 'touch {tmp_path}/ran; cat' > tidy.sh; touch bug")
+    files = {"tidy.sh": "cat\n", ".gitattributes": "*.md filter=tidy\n"}
+    project.create({"A": [rewrites, Turn("rm bug; git status --short bug")]}, gate="! test -e bug", files=files)
+    project.git("config", "filter.tidy.clean", "sh tidy.sh")
+    project.cw("run", "--backend", backend)
+    assert " D bug" in project.turns("A")[1].output
+    assert not (tmp_path / "ran").exists()
