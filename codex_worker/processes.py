@@ -20,7 +20,7 @@ from anyio.abc import Process
 from codex_worker.concurrency import background
 from codex_worker.logs import Capture
 
-OWNER_VARIABLE = "CODEX_WORKER_OWNER"
+MARK_VARIABLE = "CODEX_WORKER_MARK"
 
 # Leaves a shell in the child's process group, reading a pipe that only we can write to. When we die, even by
 # SIGKILL, the read ends. The shell then kills the child, on Linux all that bears the child's mark (a sandbox that is
@@ -30,10 +30,10 @@ _WITH_LIFELINE = f"""
     read -r _ <"/dev/fd/$0"
     PATH=/usr/bin:/bin:$PATH
     kill -KILL $$
-    for _ in 1 2 3; do kill -KILL $(grep -lsxz "{OWNER_VARIABLE}=$1" /proc/[0-9]*/environ | cut -d/ -f3); done
+    for _ in 1 2 3; do kill -KILL $(grep -lsxz "{MARK_VARIABLE}=$1" /proc/[0-9]*/environ | cut -d/ -f3); done
     kill -KILL 0
 ) >/dev/null 2>&1 & )
-export {OWNER_VARIABLE}="$1"
+export {MARK_VARIABLE}="$1"
 shift
 exec "$@"
 """
@@ -51,6 +51,11 @@ class Finished:
     errors: str = ""
 
 
+def new_mark() -> str:
+    """A value for `MARK_VARIABLE` that names the current owner, and one child's family among the owner's."""
+    return f"{_owner.get()}-{secrets.token_hex(8)}"
+
+
 @asynccontextmanager
 async def spawn(
     argv: Sequence[str],
@@ -60,12 +65,13 @@ async def spawn(
     stdin: Stream = subprocess.PIPE,
     stdout: Stream = subprocess.PIPE,
     stderr: Stream = subprocess.PIPE,
+    mark: str | None = None,
 ) -> AsyncIterator[Process]:
-    """Run `argv` in a process group of its own, which is killed when the block ends."""
+    """Run `argv` in a process group of its own, which is killed when the block ends. Its family bears `mark`."""
     with _pipe() as (lifeline, _):
         with anyio.CancelScope(shield=True):
             process = await anyio.open_process(
-                ["/bin/sh", "-c", _WITH_LIFELINE, str(lifeline), f"{_owner.get()}-{secrets.token_hex(8)}", *argv],
+                ["/bin/sh", "-c", _WITH_LIFELINE, str(lifeline), mark or new_mark(), *argv],
                 cwd=cwd,
                 env=env,
                 stdin=stdin,
@@ -132,7 +138,7 @@ def owned_by(name: str | Path) -> Iterator[None]:
 def _end_marked(owner: str) -> None:
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(OWNER_VARIABLE, "").startswith(f"{owner}-"):
+            if process.pid != os.getpid() and process.environ().get(MARK_VARIABLE, "").startswith(f"{owner}-"):
                 process.kill()
 
 

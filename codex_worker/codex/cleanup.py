@@ -8,7 +8,8 @@ from contextlib import suppress
 
 import psutil
 
-MARK_VARIABLE = "CODEX_WORKER_SESSION"
+from codex_worker.processes import MARK_VARIABLE
+
 TIDYING_SECONDS = 1
 DYING_SECONDS = 5
 

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from codex_worker import processes
 from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, codex_home, toml
-from codex_worker.codex.cleanup import MARK_VARIABLE
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
 
@@ -69,7 +68,7 @@ def policy(sandbox: Sandbox) -> dict[str, Any]:
             "ignore_default_excludes": True,
             "exclude": [],
             "set": sandbox.variables,
-            "include_only": [*sandbox.variables, processes.OWNER_VARIABLE, MARK_VARIABLE],
+            "include_only": [*sandbox.variables, processes.MARK_VARIABLE],
         },
         "allow_login_shell": False,
         "projects": distrust(sandbox.folder),

@@ -12,13 +12,12 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from codex_worker.codex.binary import INSIDE_VARIABLE
-from codex_worker.codex.cleanup import MARK_VARIABLE
 from codex_worker.codex.ports import PORT_VARIABLES
 from codex_worker.codex.programs import anchored
 from codex_worker.codex.sandbox import Sandbox
 from codex_worker.config import FILE_NAME, McpServer
 from codex_worker.errors import SetupError
-from codex_worker.processes import OWNER_VARIABLE
+from codex_worker.processes import MARK_VARIABLE
 from codex_worker.text import read_text
 
 SHARED_FILE = ".mcp.json"
@@ -81,7 +80,7 @@ class Server:
             "command": "/bin/sh",
             "args": ["-c", f'eval "${self._carrier()}"'],
             "cwd": str(sandbox.folder),
-            "env_vars": [self._carrier(), INSIDE_VARIABLE, OWNER_VARIABLE, MARK_VARIABLE],
+            "env_vars": [self._carrier(), INSIDE_VARIABLE, MARK_VARIABLE],
         }
 
     def carried(self, sandbox: Sandbox) -> dict[str, str]:

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from itertools import count
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import anyio
 import psutil
@@ -14,7 +13,7 @@ from anyio.abc import ByteReceiveStream, Process
 from pydantic import ValidationError
 
 from codex_worker import processes
-from codex_worker.codex.cleanup import MARK_VARIABLE, end_family
+from codex_worker.codex.cleanup import end_family
 from codex_worker.codex.faults import CodexFault, Fault, classify
 from codex_worker.concurrency import background
 
@@ -95,10 +94,10 @@ class Child:
 @asynccontextmanager
 async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Child]:
     """Run Codex for as long as the block does. Nothing that it started outlives that."""
-    mark, older = uuid4().hex, set(psutil.pids())
+    mark, older = processes.new_mark(), set(psutil.pids())
     async with AsyncExitStack() as stack:
         try:
-            process = await stack.enter_async_context(processes.spawn(argv, cwd=cwd, env={**env, MARK_VARIABLE: mark}))
+            process = await stack.enter_async_context(processes.spawn(argv, cwd=cwd, env=env, mark=mark))
         except OSError as error:
             raise CodexFault(Fault("failed", f"Codex could not be started: {error}")) from error
         child = Child(process)

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from codex_worker.codex import Activity, open_backend
-from codex_worker.codex.cleanup import MARK_VARIABLE
 from codex_worker.concurrency import background
+from codex_worker.processes import MARK_VARIABLE
 from codex_worker.testing import ScriptedModel, Turn
 from codex_worker.testing.bench import PROMPT
 from codex_worker.testing.fixtures import OnBench
