@@ -56,6 +56,8 @@ class LocalGates:
                 results.append(result)
                 if not (result.passed or job.thorough):
                     break
+            if ready:
+                worktree.vouch()
         return GateReport(results=results)
 
     async def _prepare(self, worktree: Worktree, commit: str, watcher: GateWatcher) -> GateResult | None:

@@ -118,12 +118,11 @@ class Crew:
         with seat.lease:
             try:
                 await seat.ready.wait()
-                if seat.commit == commit or await self._check_out(seat, commit) == seat.sandbox:
+                if seat.commit == commit or await self._catch_up(seat, commit):
                     yield seat
                     return
             finally:
                 await seat.stop()
-        # The spare's Codex was started for a project that this commit has changed.
         async with self.seat(fitting, commit, seat.worktree.folder) as fresh:
             yield fresh
 
@@ -164,6 +163,11 @@ class Crew:
                     await anyio.sleep_forever()
         finally:
             seat.stopped.set()
+
+    async def _catch_up(self, spare: Seat, commit: str) -> bool:
+        """Bring a spare to `commit`. False if that changes the sandbox that its Codex was started with."""
+        spare.worktree.vouch()
+        return await self._check_out(spare, commit) == spare.sandbox
 
     async def _check_out(self, seat: Seat, commit: str) -> Sandbox:
         seat.commit = commit

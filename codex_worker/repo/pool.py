@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 from typing import Literal
+from uuid import uuid4
 
 from codex_worker.locks import locked
 from codex_worker.repo.repository import Repository
@@ -19,6 +20,7 @@ class WorktreePool:
     def __init__(self, repo: Repository, kind: Kind) -> None:
         self._repo = repo
         self._kind = kind
+        self._id = uuid4().hex
 
     @contextmanager
     def lease(self, prefer: Path | None = None) -> Iterator[Worktree]:
@@ -28,7 +30,7 @@ class WorktreePool:
         for folder in chain(preferred, (self._repo.cache_dir / f"{self._kind}-{number}" for number in count(1))):
             with locked(folder.with_suffix(".lock")) as ours:
                 if ours:
-                    yield Worktree(self._repo, folder)
+                    yield Worktree(self._repo, folder, self._id)
                     return
 
     async def destroy_idle(self) -> int:

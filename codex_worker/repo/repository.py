@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -50,6 +50,7 @@ class Repository:
     git_dir: Path
     """The git directory that all worktrees share."""
     git: Git
+    _trees: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def locate(cls, folder: str | os.PathLike[str]) -> Self:
@@ -97,7 +98,10 @@ class Repository:
         return await self.git.maybe("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
     async def tree_of(self, commit: str) -> str:
-        return await self.git("rev-parse", f"{commit}^{{tree}}")
+        """The tree of the commit with this id."""
+        if commit not in self._trees:
+            self._trees[commit] = await self.git("rev-parse", f"{commit}^{{tree}}")
+        return self._trees[commit]
 
     async def current_branch(self) -> str | None:
         ref = await self.git.maybe("symbolic-ref", "--quiet", "HEAD")

@@ -30,6 +30,7 @@ LEFTOVERS = (
     *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
 )
 BULK_FILES = 2000
+MAX_RESTORED_FILES = 100  # git matches each name against the whole index, so past this a plain checkout is quicker
 # Every file is checked out, and every edit is seen.
 _SETTINGS = (
     *("core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default"),
@@ -43,6 +44,8 @@ class _Manifest(Value):
     git_dir: str
     kept: frozenset[str] = frozenset()
     supplied: dict[str, str] = {}
+    vouched_to: str | None = None
+    """The pool that has been told that the tracked files are those of the index."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,15 @@ class Snapshot:
 class Worktree:
     """A folder in the user's cache that holds the checkout, what sandboxed code may also write, and our notes."""
 
-    def __init__(self, repo: Repository, folder: Path) -> None:
+    def __init__(self, repo: Repository, folder: Path, pool: str | None = None) -> None:
         self.repo = repo
         self.folder = folder
         """Out of the sandbox's reach: notes on this worktree can be kept here."""
         self.path = folder / folder.name
         self.private = folder / "private"
         """For HOME, TMPDIR and caches."""
+        self._pool = pool
+        self._hides_a_file = False
 
     @property
     def git(self) -> Git:
@@ -118,11 +123,22 @@ class Worktree:
         await self._create(commit)
         return await self._check_out(commit)
 
+    def vouch(self) -> None:
+        """Say that nothing has run here since a `reset`, a `snapshot`, or a `modified` that found nothing.
+
+        The next reset then need not look at every file, if it comes through the same pool. Between two runs a person
+        or a cache cleaner may have been here.
+        """
+        self._note(vouched_to=None if self._hides_a_file else self._pool)
+
     def supply(self, files: Mapping[str, bytes]) -> None:
         """Put files from the user's checkout here until the next `reset`. Unless edited, no snapshot shows them."""
         self._note(supplied=self._manifest.supplied | {name: sha256(data).hexdigest() for name, data in files.items()})
         for name, data in files.items():
-            self.clear(name).write_bytes(data)
+            path = self.path / name
+            if path.is_symlink() or not self._as_supplied(name):
+                self._hides_a_file |= os.path.lexists(path)
+                self.clear(name).write_bytes(data)
 
     def clear(self, name: str) -> Path:
         """Make room at `name` and return its path. No link that a commit put on the way is followed."""
@@ -172,11 +188,25 @@ class Worktree:
         await anyio.to_thread.run_sync(remove, self.folder)
 
     async def _check_out(self, commit: str) -> None:
+        vouched = self._pool and self._manifest.vouched_to == self._pool
+        self._note(vouched_to=None)
         self.unlock()
-        await self.git("checkout", "--quiet", "--force", "--detach", commit)
+        if not (vouched and await self._write_differences(commit)):
+            await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await self.git("clean", "-ffdxq", *(f"--exclude={_literal(path)}" for path in self.kept))
         await fill_submodules(self.repo, commit, self.path)
         self._note(supplied={})
+        self._hides_a_file = False
+
+    async def _write_differences(self, commit: str) -> bool:
+        """Check `commit` out by writing only where it differs from the index, and say whether that was done."""
+        listing = ("diff-index", "--cached", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
+        paths = [f":(literal){path}" for path in await self.git.fields(*listing, commit, "--")]
+        restore = ("restore", f"--source={commit}", "--staged", "--worktree", "--", *paths)
+        if len(paths) > MAX_RESTORED_FILES or (paths and await self.git.maybe(*restore) is None):
+            return False
+        await self.git("update-ref", "--no-deref", "HEAD", commit)
+        return True
 
     async def _create(self, commit: str) -> None:
         await self.destroy()

@@ -3,6 +3,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository
@@ -84,6 +86,84 @@ async def test_reset_leaves_only_the_commit_and_what_is_kept(checkout):
     await worktree.reset(base)
     assert await worktree.untracked() == ["deps/lib"]
     assert (worktree.path / "a.txt").read_text() == "a\n"
+
+
+def contents(folder):
+    """Each folder, link and file, with whether it may be run."""
+    paths = (path for path in folder.rglob("*") if path.name != ".git")
+    return {
+        str(path.relative_to(folder)): (path.is_symlink() and path.readlink())
+        or path.is_dir()
+        or (path.read_text(), os.access(path, os.X_OK))
+        for path in paths
+    }
+
+
+EDITS = st.lists(
+    st.tuples(
+        st.sampled_from(["a", "a/b", "a/b/c", "a/*", "d", ":(top)d", "x.log", "AGENTS.md"]),
+        st.sampled_from(["one", "two", "program", "link", "gone"]),
+    ),
+    max_size=4,
+)
+
+
+def edit(worktree, edits):
+    for name, kind in edits:
+        path = worktree.clear(name)
+        if kind == "link":
+            path.symlink_to("nowhere")
+        elif kind != "gone":
+            path.write_text(kind)
+            path.chmod(0o755 if kind == "program" else 0o644)
+
+
+@settings(max_examples=30)
+@given(start=EDITS, by_worker=EDITS, by_others=EDITS, supplied=st.sampled_from([b"one", b"the user's"]))
+@example(start=[("a", "one")], by_worker=[("a/b", "one")], by_others=[], supplied=b"one")
+@example(start=[("a/b/c", "one")], by_worker=[("a", "link")], by_others=[("a/*", "one")], supplied=b"one")
+@example(start=[("AGENTS.md", "link")], by_worker=[], by_others=[], supplied=b"one")
+async def test_a_worktree_that_is_vouched_for_resets_to_the_same_files(checkout, start, by_worker, by_others, supplied):
+    base = checkout.commit(FILES)
+    pool = WorktreePool(repo := await Repository.open(checkout.root), "worker")
+
+    async def commit(worktree, parent, edits):
+        edit(worktree, edits)
+        return await repo.scratch_commit((await worktree.snapshot()).tree, parent, "Edit")
+
+    with pool.lease() as worktree, pool.lease() as other:
+        await other.reset(base)
+        old = await commit(other, base, start)
+        await other.reset(new := await commit(other, old, by_others))
+        await worktree.reset(old)
+        worktree.supply({"AGENTS.md": supplied})
+        await commit(worktree, old, by_worker)
+        worktree.vouch()
+    with pool.lease() as worktree:
+        await worktree.reset(new)
+        assert contents(worktree.path) == contents(other.path)
+        assert await worktree.git("rev-parse", "HEAD") == new
+        assert await worktree.git("status", "--porcelain") == ""
+
+
+async def test_a_vouch_holds_for_one_reset_by_its_own_pool(checkout):
+    base, repo = checkout.commit(FILES), await Repository.open(checkout.root)
+    ours, later = WorktreePool(repo, "gate"), WorktreePool(repo, "gate")
+
+    async def finds_a_stray_edit(pool, *, then_vouch):
+        with pool.lease() as worktree:
+            write(worktree, "a.txt")
+            await worktree.reset(base)
+            if then_vouch:
+                worktree.vouch()
+            return not await worktree.modified()
+
+    with ours.lease() as worktree:
+        await worktree.reset(base)
+        worktree.vouch()
+    assert not await finds_a_stray_edit(ours, then_vouch=False)
+    assert await finds_a_stray_edit(ours, then_vouch=True)
+    assert await finds_a_stray_edit(later, then_vouch=False)
 
 
 @pytest.mark.parametrize("lost", ["worktree", "registration"])
