@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic_core import ErrorDetails
 
 from codex_worker.errors import SetupError
 from codex_worker.text import read_text
@@ -16,10 +17,25 @@ MAX_JOBS = 256
 
 Count = Annotated[int, Field(ge=1, le=MAX_JOBS)]
 Seconds = Annotated[float, Field(gt=0)]
-Command = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 ReviewMode = Literal["none", "pm", "claude", "codex"]
 BackendName = Literal["app-server", "exec", "mcp"]
+
+# By pydantic's type of error. Its own words speak of Python's types.
+_WANTED = {
+    "greater_than": "more than {gt:g}",
+    "greater_than_equal": "at least {ge}",
+    "less_than_equal": "at most {le}",
+    "string_too_short": "some text",
+    "string_pattern_mismatch": "a name of letters, digits, `_` and `-`",
+    "string_type": "a text in quotes",
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "a number of seconds"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "true or false"),
+    **dict.fromkeys(("list_type", "tuple_type"), "a list in [brackets]"),
+    **dict.fromkeys(("dict_type", "model_type"), "a table"),
+}
 
 
 class Table(Value):
@@ -30,13 +46,23 @@ class Table(Value):
     def _known_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                close = difflib.get_close_matches(key, cls.model_fields, n=1)
-                hint = f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(cls.model_fields)}."
-                raise ValueError(f"unknown key `{key}`. {hint}")
+                raise ValueError(f"unknown key `{key}`. {cls._hint(key)}")
         return table
 
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        close = difflib.get_close_matches(key, cls.model_fields, n=1)
+        return f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(cls.model_fields)}."
 
-class Access(Table):
+
+class _Subtable(Table):
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        """In TOML, a line that is added at the end of the file belongs to its last table."""
+        return "Move it above the file's first [table]." if key in Config.model_fields else super()._hint(key)
+
+
+class Access(_Subtable):
     """What a gate or role gets beyond its worktree and private folders."""
 
     env: dict[str, str] | list[str] = []
@@ -47,13 +73,13 @@ class Access(Table):
 
 
 class Gate(Access):
-    name: Command
-    run: Command
+    name: Text
+    run: Text
     timeout: Seconds = 1800
     sandbox: bool = True
 
 
-class McpServer(Table):
+class McpServer(_Subtable):
     """An MCP server of a role. With neither `command` nor `url`, it is the server of that name in `.mcp.json`."""
 
     command: str | None = None
@@ -83,7 +109,7 @@ class Role(Access):
         return {str(name): {} for name in servers} if isinstance(servers, list) else servers
 
 
-class ScreenSettings(Table):
+class ScreenSettings(_Subtable):
     """Globs, in gitignore style, that add to what the screen knows."""
 
     protected: list[str] = []
@@ -93,7 +119,7 @@ class ScreenSettings(Table):
 
 
 class Config(Table):
-    plan: str = "Plans.md"
+    plan: Text = "Plans.md"
     markers: dict[str, Literal["todo", "wip", "done", "blocked", "withdrawn"]] = {}
     parallel: Count = 3
     max_attempts: Count = 3
@@ -110,7 +136,7 @@ class Config(Table):
     gates: list[Gate] | None = None
     """Detected when absent."""
     gate_jobs: Count | None = None
-    setup: Command | None = None
+    setup: Text | None = None
     setup_env: dict[str, str] | list[str] = []
     setup_timeout: Seconds = 1800
     cluster: str | None = None
@@ -120,6 +146,13 @@ class Config(Table):
     review: ReviewMode = "none"
     review_model: str | None = None
     review_timeout: Seconds = 900
+
+    @field_validator("gates", mode="before")
+    @classmethod
+    def _tables(cls, gates: Any) -> Any:
+        if isinstance(gates, dict | str) or (isinstance(gates, list) and any(isinstance(gate, str) for gate in gates)):
+            raise ValueError("write each gate as a [[gates]] table, with two brackets, a `name` and a `run`.")
+        return gates
 
     @field_validator("gates")
     @classmethod
@@ -157,10 +190,22 @@ def explain_option(error: ValidationError) -> str:
 
 
 def _explain(error: ValidationError) -> str:
-    first = error.errors()[0]
-    place = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+    """The first mistake. A key that takes several types has an error for each, and the deepest is the nearest miss."""
+    places = [(_place(found), found) for found in error.errors()]
+    place = max((place for place, _ in places if place.startswith(places[0][0])), key=lambda place: place.count("."))
+    first, *others = (found for where, found in places if where == place)
     if first["type"] == "value_error":
         return f"{place}: {first['ctx']['error']}".removeprefix(": ")
     if first["type"] == "missing":
         return f"{place} is missing. Add it."
-    return f"{place}: {first['msg'].replace('Input should be', 'give', 1)}, not {first['input']!r:.60}."
+    return f"{place}: give {' or '.join(map(_wanted, (first, *others)))}, not {first['input']!r:.60}."
+
+
+def _place(error: ErrorDetails) -> str:
+    """The dotted key, without the names that pydantic gives to the types of a union."""
+    return ".".join(str(part) for part in error["loc"] if "[" not in str(part) and part != "bool")
+
+
+def _wanted(error: ErrorDetails) -> str:
+    wanted = _WANTED.get(error["type"])
+    return wanted.format_map(error.get("ctx", {})) if wanted else error["msg"].removeprefix("Input should be ")
