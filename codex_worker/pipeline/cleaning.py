@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from codex_worker import processes
 from codex_worker.pipeline.by_hand import OpenTask
-from codex_worker.pipeline.recovery import recover
+from codex_worker.pipeline.recovery import in_charge
 from codex_worker.pipeline.saving import REFS
 from codex_worker.records import TaskRecord
-from codex_worker.repo.pool import WorktreePool
+from codex_worker.repo.pool import Kind, WorktreePool
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import remove
 from codex_worker.store import Store
@@ -26,32 +26,36 @@ class Cleaned:
 async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
     """Free what can be made again. Work that has not landed stays, with its logs, unless `unlanded` drops it too."""
     repo = await Repository.open(folder)
-    with Store(repo.state_dir, create=True) as store, store.lock(), processes.owned_by(repo.state_dir):
-        await recover(repo, store)
-        records, kept, worktrees = store.tasks(superseded=True), [], 0
-        for record in records:
-            opened = OpenTask(repo, record)
-            edited = not unlanded and await opened.edits()
-            if not edited and opened.worktree.folder.exists():
-                await opened.worktree.destroy()
-                worktrees += 1
-            if edited or (not unlanded and await _is_unlanded(repo, record)):
-                kept.append(record)
-            elif record.state != "done":
-                store.forget(record.key)
-        await _drop_refs(repo, keeping={record.key for record in kept})
-        for kind in ("worker", "gate", "review"):
-            worktrees += await WorktreePool(repo, kind).destroy_idle()
-        remove(repo.cache_dir / "caches")
+    with Store(repo.state_dir, create=True) as store:
+        async with in_charge(repo, store):
+            return await _clean(repo, store, unlanded=unlanded)
 
-        last = max((record.runs[-1] for record in records), default=0)  # the last run that had a task
-        wanted = {run for record in kept for run in record.runs}
-        old = [run for run in range(1, last) if run not in wanted]
-        logs = store.forget_events(old)
-        for run in old:
-            remove(store.log_folder(run))
-        store.forget_green()
-        return Cleaned(worktrees, logs, kept)
+
+async def _clean(repo: Repository, store: Store, *, unlanded: bool) -> Cleaned:
+    records, kept, worktrees = store.tasks(superseded=True), [], 0
+    for record in records:
+        opened = OpenTask(repo, record)
+        edited = not unlanded and await opened.edits()
+        if not edited and opened.worktree.folder.exists():
+            await opened.worktree.destroy()
+            worktrees += 1
+        if edited or (not unlanded and await _is_unlanded(repo, record)):
+            kept.append(record)
+        elif record.state != "done":
+            store.forget(record.key)
+    await _drop_refs(repo, keeping={record.key for record in kept})
+    for kind in get_args(Kind):
+        worktrees += await WorktreePool(repo, kind).destroy_idle()
+    remove(repo.cache_dir / "caches")
+
+    last = max((record.runs[-1] for record in records), default=0)  # the last run that had a task
+    wanted = {run for record in kept for run in record.runs}
+    old = [run for run in range(1, last) if run not in wanted]
+    logs = store.forget_events(old)
+    for run in old:
+        remove(store.log_folder(run))
+    store.forget_green()
+    return Cleaned(worktrees, logs, [record for record in kept if record.turns])
 
 
 async def _is_unlanded(repo: Repository, record: TaskRecord) -> bool:

@@ -1,18 +1,19 @@
 """A run from its lock to its result: recovery, putting the workshop together, and the last word."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 import anyio
 
-from codex_worker import processes
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.briefing.rules import links_not_followed
-from codex_worker.concurrency import Bell, background
+from codex_worker.codex import open_backend
+from codex_worker.concurrency import Bell, background, both
 from codex_worker.config import FILE_NAME
+from codex_worker.errors import Interrupted
 from codex_worker.events import Emit, Notice, RunEnded, RunStarted, TaskSummary
 from codex_worker.gates import Environment
 from codex_worker.pipeline.crew import Crew
@@ -20,7 +21,7 @@ from codex_worker.pipeline.gatekeeper import Gatekeeper, open_runner
 from codex_worker.pipeline.ledger import Ledger
 from codex_worker.pipeline.merger import Merger
 from codex_worker.pipeline.preflight import Assignment, Project, ready_codex
-from codex_worker.pipeline.recovery import recover
+from codex_worker.pipeline.recovery import in_charge
 from codex_worker.pipeline.run import Run
 from codex_worker.pipeline.scheduler import DEAD_ENDS, Scheduler
 from codex_worker.pipeline.workshop import Workshop
@@ -31,7 +32,7 @@ from codex_worker.screen import Screen
 from codex_worker.store import Store
 from codex_worker.values import Usage
 
-INTERRUPTED = 130
+Inspect = Callable[[], Awaitable[Project]]
 
 
 @dataclass(frozen=True)
@@ -51,21 +52,25 @@ class RunResult:
         return self.exit_status == 0
 
 
-async def conduct(project: Project, reviewer: Reviewer | None, listener: Emit, earlier: RunRecord | None) -> RunResult:
+async def conduct(inspect: Inspect, reviewer: Reviewer | None, listener: Emit, earlier: RunRecord | None) -> RunResult:
     """Run what the project's options select, or go on with what is left of an `earlier` run."""
+
+    async def read_project() -> tuple[Project, Plan | None, list[Assignment]]:
+        project = await inspect()
+        plan = project.read_plan(project.options)
+        return project, plan, project.assign(plan, project.options, only=earlier.keys if earlier else None)
+
+    read, codex = await both(read_project, ready_codex)
+    project, plan, assignments = read
     repo, config, options = project.repo, project.config, project.options
-    plan = project.read_plan(options)
-    assignments = project.assign(plan, options, only=earlier.keys if earlier else None)
+    backend = await open_backend(config.backend, codex)
     screen = Screen(repo, config)
-    codex, backend = await ready_codex(config)
-    reviews = Reviews(repo, config, codex, reviewer)
+    reviews = await anyio.to_thread.run_sync(Reviews, repo, config, codex, reviewer)
 
     async with AsyncExitStack() as stack:
         runner = await stack.enter_async_context(open_runner(repo, config, codex, project.gates))
         store = stack.enter_context(Store(repo.state_dir, create=True))
-        stack.enter_context(store.lock())
-        stack.enter_context(processes.owned_by(repo.state_dir))
-        await recover(repo, store)
+        await stack.enter_async_context(in_charge(repo, store))
         tip = await _tip(project)
 
         bell, scheduler = Bell(), Scheduler(config.parallel)
@@ -91,7 +96,7 @@ async def conduct(project: Project, reviewer: Reviewer | None, listener: Emit, e
         except BaseException as error:
             interrupted = isinstance(error, anyio.get_cancelled_exc_class() | KeyboardInterrupt)
             why = "Interrupted. The same command goes on from here." if interrupted else str(error)
-            _close(ledger, INTERRUPTED if interrupted else 1, why, shop.usage if shop else Usage())
+            _close(ledger, Interrupted.exit_status if interrupted else 1, why, shop.usage if shop else Usage())
             raise
         question = _offer_to_plan(project, plan, ledger)
         states = {record.state for record in ledger.records.values()}

@@ -17,9 +17,7 @@ def decide(record: TaskRecord, decision: Decision, prompts: Prompts) -> TaskReco
             changes = {"state": "cancelled"}
         case "steer":
             if record.state != "working":
-                raise SetupError(
-                    f"{record.id} is {record.state}, not working. Use `retry {record.id} --feedback` later."
-                )
+                raise SetupError(f"No worker is on {record.id} now. Use `retry {record.id} --feedback` instead.")
             return record
     return record.model_copy(update={"reason": None, "detail": "", **changes})
 

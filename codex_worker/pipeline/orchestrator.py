@@ -12,17 +12,16 @@ import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from pydantic import ValidationError
 
-from codex_worker import processes
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.config import BackendName, ReviewMode, explain_option
 from codex_worker.errors import AlreadyRunning, CodexWorkerError, SetupError
 from codex_worker.events import Event
 from codex_worker.pipeline.by_hand import OpenTask
-from codex_worker.pipeline.conduct import RunResult, conduct
+from codex_worker.pipeline.conduct import Inspect, RunResult, conduct
 from codex_worker.pipeline.decisions import decide
 from codex_worker.pipeline.listeners import Listener, is_worth_queueing, relay
 from codex_worker.pipeline.preflight import Project
-from codex_worker.pipeline.recovery import recover
+from codex_worker.pipeline.recovery import in_charge
 from codex_worker.records import Decision, RunOptions, RunRecord, TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.review import Reviewer
@@ -76,7 +75,7 @@ class Orchestrator:
     async def run(self) -> RunResult:
         """Take the selected tasks as far as they go. Cancelling is safe: the next run goes on from there."""
         with _explained():
-            return await self._conduct(self.options)
+            return await self._conduct(lambda: Project.inspect(self._folder, self.options))
 
     def events(self) -> MemoryObjectReceiveStream[Event]:
         """The events of the next run, as an async stream that ends when the run does."""
@@ -118,7 +117,7 @@ class Orchestrator:
             key = store.named(task_id).key if task_id else None
             await self._hand_over(repo, store, [Decision(kind="cancel", key=key)])
 
-    async def _conduct(self, options: RunOptions, earlier: RunRecord | None = None) -> RunResult:
+    async def _conduct(self, inspect: Inspect, earlier: RunRecord | None = None) -> RunResult:
         streams, self._streams = self._streams, []
 
         def emit(event: Event) -> None:
@@ -130,7 +129,7 @@ class Orchestrator:
 
         try:
             async with relay(self._on_event, self._patience) as tell_listener:
-                return await conduct(await Project.inspect(self._folder, options), self._reviewer, emit, earlier)
+                return await conduct(inspect, self._reviewer, emit, earlier)
         finally:
             for stream in streams:
                 stream.close()
@@ -165,18 +164,25 @@ class Orchestrator:
         self, repo: Repository, store: Store, decision: Decision, records: list[TaskRecord]
     ) -> RunResult | None:
         if decision.kind in ("approve", "retry"):
-            earlier = store.run(records[0].runs[-1])
-            assert earlier
-            options = earlier.options.model_copy(update={"branch": earlier.branch})
-            project = await Project.inspect(self._folder, options)
-            for record in records:  # refuse now: a detached caller is gone once the run has begun
-                project.reassign(record, store)
-            return await self._conduct(options, earlier)
-        with store.lock(), processes.owned_by(repo.state_dir):
-            await recover(repo, store)
+            return await self._go_on_with(records, store)
+        async with in_charge(repo, store):
             for record in records:
                 store.save(decide(store.named(record.id), decision, Prompts(repo.root)))
         return None
+
+    async def _go_on_with(self, records: list[TaskRecord], store: Store) -> RunResult:
+        """Continue the run that these tasks were last in, with its options."""
+        earlier = store.run(records[0].runs[-1])
+        assert earlier
+        options = earlier.options.model_copy(update={"branch": earlier.branch})
+
+        async def inspect() -> Project:
+            project = await Project.inspect(self._folder, options)
+            for record in records:  # refuse now: a detached caller is gone once the run has begun
+                project.reassign(record, store)
+            return project
+
+        return await self._conduct(inspect, earlier)
 
     @asynccontextmanager
     async def _deciding(self) -> AsyncIterator[tuple[Repository, Store]]:

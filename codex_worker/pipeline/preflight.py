@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codex_worker.briefing.instructions import build_instructions, read_agents_file
-from codex_worker.codex import INSIDE_VARIABLE, Backend, Codex, ResolvedRole, Roles, open_backend, require_sandbox
+from codex_worker.codex import INSIDE_VARIABLE, Codex, ResolvedRole, Roles, require_sandbox
 from codex_worker.concurrency import both
 from codex_worker.config import Config, Gate
 from codex_worker.errors import SetupError
@@ -73,7 +73,9 @@ class Project:
     def assign(self, plan: Plan | None, options: RunOptions, only: Collection[str] | None = None) -> list[Assignment]:
         """The open tasks that `options` select, or else those with the keys `only`."""
         if options.task is not None and options.tasks:
-            raise SetupError("Give either ids or --task, not both.")
+            raise SetupError("Give either ids or --task, not both. Put the text of --task in quotes.")
+        if options.add_to_plan and not (options.task and options.update_plan):
+            raise SetupError("--add-to-plan adds the text of --task. Give that too, and leave out --no-plan-update.")
         if options.task is not None and not options.task.strip():
             raise SetupError("--task is empty. Say what is to be done.")
         self.roles.get(options.role)
@@ -107,12 +109,11 @@ class Project:
         raise SetupError(f"{record.id} is no longer open in {self.config.plan} as {record.title!r}. Put it back first.")
 
 
-async def ready_codex(config: Config) -> tuple[Codex, Backend]:
+async def ready_codex() -> Codex:
     """Codex, known to be logged in and to have a sandbox that works."""
     codex = Codex.find()
-    backend = await open_backend(config.backend, codex)
     await both(codex.require_login, lambda: prove_sandbox(codex))
-    return codex, backend
+    return codex
 
 
 async def prove_sandbox(codex: Codex) -> None:

@@ -1,8 +1,11 @@
 """Bringing the store back in line with git, after a run that may have died at any point."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from hashlib import sha256
 from pathlib import Path
 
+from codex_worker import processes
 from codex_worker.briefing.prompts import TASK_TRAILER
 from codex_worker.pipeline.saving import Unsaveable, save_work
 from codex_worker.plan import Task
@@ -13,8 +16,16 @@ from codex_worker.repo.worktree import Worktree
 from codex_worker.store import Store
 
 
-async def recover(repo: Repository, store: Store) -> None:
-    """Finish the landing that was under way, and save half-done work. Hold the lock, and lease no worktree before."""
+@asynccontextmanager
+async def in_charge(repo: Repository, store: Store) -> AsyncIterator[None]:
+    """Be the repository's one run for the block, with whatever a dead one left put right. Lease no worktree before."""
+    with store.lock(), processes.owned_by(repo.state_dir):
+        await _recover(repo, store)
+        yield
+
+
+async def _recover(repo: Repository, store: Store) -> None:
+    """Finish the landing that was under way, and save half-done work."""
     await _finish_landing(repo, store)
     for record in store.tasks(superseded=True):
         changes: dict[str, object] = {}

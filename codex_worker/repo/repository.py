@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import anyio
 import platformdirs
 
 from codex_worker.errors import SetupError
@@ -70,7 +71,7 @@ class Repository:
     @classmethod
     async def open(cls, folder: str | os.PathLike[str]) -> Self:
         """The repository around `folder`, with a git that is new enough and that runs no code from the tree."""
-        repo = cls.locate(folder)
+        repo = await anyio.to_thread.run_sync(cls.locate, folder)
         version = await repo.git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_GIT:
             raise SetupError(f"{version} is too old. Install git {MIN_GIT[0]}.{MIN_GIT[1]} or later.")

@@ -129,6 +129,7 @@ def test_a_dry_run_changes_nothing(project):
         ({}, ["Z9"], "Z9"),
         ({}, ["--parallel", "0", "--detach"], "--parallel: give"),
         ({}, ["--branch", "a..b"], "not a valid branch name"),
+        ({}, ["--add-to-plan"], "the text of --task"),
         ({}, ["--role", "nobody"], "nobody"),
         ({"../home/.codex/config.toml": "features.plugins = false\nfeatures.apps = false"}, [], "login"),
     ],
