@@ -1,6 +1,7 @@
 """`codex-worker.toml`: its keys, their defaults, and errors that say what to write instead."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -185,8 +186,8 @@ class Config(Table):
 
 
 def explain_option(error: ValidationError) -> str:
-    option, colon, problem = _explain(error).partition(":")
-    return f"--{option.replace('_', '-')}{colon}{problem}"
+    """`_explain`, with the key spelt as the command's option."""
+    return re.sub(r"^\w+(?=:)", lambda key: f"--{key[0].replace('_', '-')}", _explain(error))
 
 
 def _explain(error: ValidationError) -> str:

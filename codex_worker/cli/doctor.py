@@ -10,13 +10,13 @@ from codex_worker.briefing.instructions import build_instructions, read_agents_f
 from codex_worker.cli.signals import until_signalled
 from codex_worker.cli.skills import claude_checks
 from codex_worker.cli.trial import Trial
-from codex_worker.codex import Codex, Roles, open_backend
+from codex_worker.codex import Codex, Roles, open_backend, require_sandbox
 from codex_worker.concurrency import task_group
 from codex_worker.config import FILE_NAME, Config
 from codex_worker.errors import CodexWorkerError, SetupError
-from codex_worker.gates import GateResult, GateRunner, LocalGates, choose_gates
+from codex_worker.gates import Environment, GateResult, GateRunner, LocalGates, choose_gates
 from codex_worker.gates.checkout import INCLUDE_FILE
-from codex_worker.pipeline.preflight import Project, prove_sandbox
+from codex_worker.pipeline.preflight import Project
 from codex_worker.plan import PlanFile
 from codex_worker.records import RunOptions
 from codex_worker.repo.repository import Repository
@@ -94,7 +94,7 @@ class _Doctor:
                 await codex.require_login()
                 self._say("ok", "Login")
             with self._checking("Sandbox"):
-                await prove_sandbox(codex)
+                await require_sandbox(codex)
                 self._say("ok", "Sandbox")
                 return codex
         return None
@@ -111,7 +111,8 @@ class _Doctor:
             self._say("note", "There is no source code yet to break, so the gates are not tried on any")
         if codex:
             with self._checking("Gates"):
-                await self._try(LocalGates(repo, config, codex, gates), trial, broken, partial(trial.fix, codex))
+                runner = LocalGates(Environment(repo, config, codex), gates)
+                await self._try(runner, trial, broken, partial(trial.fix, codex))
         if config.cluster:
             with self._checking(f"Cluster at {config.cluster}"):
                 await self._cluster(trial, broken)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codex_worker.codex import Codex
 from codex_worker.config import FILE_NAME, Config, Gate
-from codex_worker.gates import GateJob, GateReport, GateResult, GateRunner, LocalGates
+from codex_worker.gates import Environment, GateJob, GateReport, GateResult, GateRunner, LocalGates
 from codex_worker.gates.advice import Remedy, remedies
 from codex_worker.gates.checkout import INCLUDE_FILE
 from codex_worker.gates.runner import SETUP, Unwatched
@@ -38,7 +38,7 @@ class Trial:
         while (found := remedies(report)) and found[0] not in tried and len(tried) < _MAX_REMEDIES:
             tried.append(found[0])
             gate = found[0].applied_to(gate)
-            if (report := await self.run(LocalGates(self.repo, self.config, codex, [gate]))).green:
+            if (report := await self.run(LocalGates(Environment(self.repo, self.config, codex), [gate]))).green:
                 return "\n".join([*map(str, tried), "With that, it passes."])
         if left_out := await self._untracked_files_in(failure.output):
             return f"A worktree lacks {', '.join(left_out)}. Commit what it needs, or name that in {INCLUDE_FILE}."

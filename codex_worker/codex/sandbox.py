@@ -141,10 +141,9 @@ async def run_sandboxed(
         )
 
 
-async def require_sandbox(codex: Codex, scratch: Path) -> None:
+async def require_sandbox(codex: Codex) -> None:
     """Refuse to go on unless a command is really held to its folder, and behind the proxy."""
-    scratch.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=scratch) as name:
+    with tempfile.TemporaryDirectory(prefix="codex-worker-") as name:
         inside, outside = Path(name, "inside"), Path(name, "outside")
         inside.mkdir()
         probe = f": > written; : > {shlex.quote(str(outside))}"

@@ -26,9 +26,10 @@ from codex_worker.repo.worktree import Worktree
 
 
 class Environment:
+    """One serves all the workers and gates of a run, so that the checkout is surveyed once."""
+
     def __init__(self, repo: Repository, config: Config, codex: Codex) -> None:
-        self._config = config
-        self._codex = codex
+        self.repo, self.config, self.codex = repo, config, codex
         self._checkout = Checkout(repo.root)
         self._sandboxes = Sandboxes(self._checkout, config)
         self._ecosystems = [ecosystem(self._checkout) for ecosystem in ECOSYSTEMS]
@@ -50,7 +51,7 @@ class Environment:
         key, record, failure = digest(supplies, manifests), Record.read(worktree), None
         if not (intact and record.key in (key, key + self._id, key + commit)):
             installer = Installer(
-                self._config, self._codex, self._checkout, self._sandboxes, worktree, list(manifests), on_output
+                self.config, self.codex, self._checkout, self._sandboxes, worktree, list(manifests), on_output
             )
             result = await installer.run(commit, self._ecosystems)
             if not result.passed:
@@ -74,7 +75,7 @@ class Environment:
     def _supplies(self) -> str:
         """Stands for what a set-up takes from outside the commit."""
         stamps = [ecosystem.stamp() for ecosystem in self._ecosystems]
-        setup = self._config.setup, variables.requested(self._config.setup_env)
+        setup = self.config.setup, variables.requested(self.config.setup_env)
         return digest(setup, stamps, self._checkout.included, list(map(bytes.hex, self._checkout.home_files.values())))
 
     async def _needs(self, commit: str) -> tuple[str, dict[str, str]]:

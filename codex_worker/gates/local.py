@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from codex_worker.codex import Codex, run_sandboxed
-from codex_worker.config import Config, Gate
+from codex_worker.codex import run_sandboxed
+from codex_worker.config import Gate
 from codex_worker.gates import variables
 from codex_worker.gates.ecosystems.base import modified_at
 from codex_worker.gates.environment import Environment, digest
@@ -17,7 +17,6 @@ from codex_worker.gates.excerpt import excerpt
 from codex_worker.gates.record import Record
 from codex_worker.gates.runner import SETUP, GateJob, GateReport, GateResult, GateWatcher
 from codex_worker.repo.pool import WorktreePool
-from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import one_line
 
@@ -27,14 +26,14 @@ _CLEAN_TMPDIR = "[ ! -w /dev/shm ] || TMPDIR=/dev/shm; "
 
 
 class LocalGates:
-    def __init__(self, repo: Repository, config: Config, codex: Codex, gates: Sequence[Gate]) -> None:
-        self._codex = codex
+    def __init__(self, environment: Environment, gates: Sequence[Gate]) -> None:
+        self._environment = environment
         self._gates = list(gates)
-        self._pool = WorktreePool(repo, "gate")
-        self._environment = Environment(repo, config, codex)
+        self._pool = WorktreePool(environment.repo, "gate")
         # Test runners take several cores each. Outside the sandbox's own loopback, runs would share ports and data.
         shares_the_host = any(gate.network is True or gate.writable or not gate.sandbox for gate in gates)
-        self.slots = config.gate_jobs or (1 if shares_the_host else min(4, max(2, (os.cpu_count() or 1) // 2)))
+        default = 1 if shares_the_host else min(4, max(2, (os.cpu_count() or 1) // 2))
+        self.slots = environment.config.gate_jobs or default
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,7 +82,9 @@ class LocalGates:
             worktree, access, "workspace-write" if gate.sandbox else "danger-full-access"
         )
         command = _CLEAN_TMPDIR + gate.run if sandbox.proxied and "TMPDIR" not in gate.env else gate.run
-        done = await run_sandboxed(self._codex, sandbox, command, timeout=gate.timeout, on_output=watcher.output)
+        done = await run_sandboxed(
+            self._environment.codex, sandbox, command, timeout=gate.timeout, on_output=watcher.output
+        )
         seconds, changed = time.monotonic() - began, await worktree.modified()
         if done.status == 0 and not changed:
             return GateResult(name=gate.name, passed=True, seconds=seconds), True

@@ -25,23 +25,28 @@ class Manifests:
         self._repo = repo
         self._pattern = named([*globs, *C_FILES])
         self._without_go = named(globs)
-        self._latest: tuple[str, dict[str, str]] | None = None
+        self._by_commit: dict[str, dict[str, str]] = {}
 
     async def of(self, commit: str) -> dict[str, str]:
-        """The id of each one's contents. Only the first commit is listed whole; of the others, their differences."""
-        if self._latest is None:
-            known: dict[str, str] = {}
-            changed = {path: blob.id for path, blob in (await self._repo.files(commit)).items()}
-        else:
-            earlier, known = self._latest
-            changes = await self._repo.changes(earlier, commit) if earlier != commit else []
-            changed = {change.path: change.new.id if change.new else "" for change in changes}
-        found = known | {path: changed[path] for path in filter(self._pattern.search, changed)}
-        found = {path: found[path] for path in sorted(found) if found[path]}
-        self._latest = commit, found
+        """The id of each one's contents."""
+        if commit not in self._by_commit:
+            self._by_commit[commit] = await self._find(commit)
+        found = self._by_commit[commit]
         if any(map(named(["go.mod"]).search, found)):
             return found
         return {path: found[path] for path in filter(self._without_go.search, found)}
+
+    async def _find(self, commit: str) -> dict[str, str]:
+        """Only the first commit is listed whole; of the others, their differences."""
+        if not self._by_commit:
+            files = await self._repo.files(commit, only=self._pattern.search)
+            return {path: files[path].id for path in sorted(files)}
+        latest, known = next(reversed(self._by_commit.items()))
+        changes = [change for change in await self._repo.changes(latest, commit) if self._pattern.search(change.path)]
+        if not changes:
+            return known
+        found = known | {change.path: change.new.id if change.new else "" for change in changes}
+        return {path: found[path] for path in sorted(found) if found[path]}
 
 
 def named(globs: Iterable[str]) -> re.Pattern[str]:

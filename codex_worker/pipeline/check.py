@@ -3,14 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from codex_worker.codex import Codex
+from codex_worker.codex import Codex, require_sandbox
 from codex_worker.concurrency import both
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.events import Emit
-from codex_worker.gates import GateResult, choose_gates, sandbox_advice
+from codex_worker.gates import Environment, GateResult, choose_gates, sandbox_advice
 from codex_worker.pipeline.gatekeeper import Gatekeeper, open_runner
-from codex_worker.pipeline.preflight import prove_sandbox
 from codex_worker.repo.repository import Repository
 from codex_worker.screen import Screen
 from codex_worker.store import Store
@@ -33,11 +32,12 @@ async def check(folder: Path, base: str, head: str = "HEAD", emit: Emit = lambda
     config = Config.load(repo.root)
     base, head = await _commit(repo, base), await _commit(repo, head)
     base = await repo.git.maybe("merge-base", base, head) or base
-    gates, screen, codex = choose_gates(repo.root, config), Screen(repo, config), Codex.find()
-    seen, _ = await both(lambda: screen.inspect(base, head), lambda: prove_sandbox(codex))
+    gates, codex = choose_gates(repo.root, config), Codex.find()
+    screen = Screen(repo, config, gates)
+    seen, _ = await both(lambda: screen.inspect(base, head), lambda: require_sandbox(codex))
     # A store of its own: a check runs every gate anew, and leaves a live run alone.
     with tempfile.TemporaryDirectory() as scratch, Store(Path(scratch)) as store:
-        async with open_runner(repo, config, codex, gates) as runner:
+        async with open_runner(Environment(repo, config, codex), gates) as runner:
             alone = await Gatekeeper(repo, runner, screen, store, 0, emit).examine(base, head, seen.replay_paths, [])
     markers = [
         Finding(

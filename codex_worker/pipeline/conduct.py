@@ -64,11 +64,11 @@ async def conduct(inspect: Inspect, reviewer: Reviewer | None, listener: Emit, e
     project, plan, assignments = read
     repo, config, options = project.repo, project.config, project.options
     backend = await open_backend(config.backend, codex)
-    screen = Screen(repo, config)
+    environment, screen = Environment(repo, config, codex), Screen(repo, config, project.gates)
     reviews = await anyio.to_thread.run_sync(Reviews, repo, config, codex, reviewer)
 
     async with AsyncExitStack() as stack:
-        runner = await stack.enter_async_context(open_runner(repo, config, codex, project.gates))
+        runner = await stack.enter_async_context(open_runner(environment, project.gates))
         store = stack.enter_context(Store(repo.state_dir, create=True))
         await stack.enter_async_context(in_charge(repo, store))
         tip = await _tip(project)
@@ -81,7 +81,7 @@ async def conduct(inspect: Inspect, reviewer: Reviewer | None, listener: Emit, e
         shop = None
         try:
             async with background() as group:
-                crew = Crew(repo, config, backend, Environment(repo, config, codex), scheduler, bell, group)
+                crew = Crew(environment, backend, scheduler, bell, group)
                 stack.callback(crew.close)
                 shop = Workshop(project, ledger, crew, gates, screen, reviews, merger, Prompts(repo.root))
                 run = Run(shop, scheduler, bell, group)

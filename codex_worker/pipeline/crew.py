@@ -11,11 +11,9 @@ from anyio.abc import TaskGroup
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.codex import Backend, ResolvedRole, Sandbox, Session, Worker
 from codex_worker.concurrency import Bell
-from codex_worker.config import Config
 from codex_worker.gates import Environment, GateResult
 from codex_worker.pipeline.scheduler import Scheduler
 from codex_worker.repo.pool import WorktreePool
-from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 
 SPARE_SEATS = 2
@@ -52,22 +50,15 @@ class Seat:
 
 class Crew:
     def __init__(
-        self,
-        repo: Repository,
-        config: Config,
-        backend: Backend,
-        environment: Environment,
-        scheduler: Scheduler,
-        run_bell: Bell,
-        group: TaskGroup,
+        self, environment: Environment, backend: Backend, scheduler: Scheduler, run_bell: Bell, group: TaskGroup
     ) -> None:
-        self._config, self._backend, self._environment = config, backend, environment
+        self._environment, self._config, self._backend = environment, environment.config, backend
         self._scheduler, self._run_bell, self._group = scheduler, run_bell, group
-        self._pool = WorktreePool(repo, "worker")
+        self._pool = WorktreePool(environment.repo, "worker")
         self._grants: dict[str, anyio.Event] = {}
         self._spares: list[Seat] = []
         # A new worktree costs far more than waiting for one whose turn is being saved.
-        self._vacancies = anyio.Semaphore(config.parallel + SPARE_SEATS)
+        self._vacancies = anyio.Semaphore(self._config.parallel + SPARE_SEATS)
         self._starting: set[str] = set()  # tasks that have a slot, and whose Codex has yet to answer
         self._resume_at = 0.0
 

@@ -11,11 +11,10 @@ from typing import Literal
 
 import anyio
 
-from codex_worker.codex import Codex
 from codex_worker.concurrency import both
-from codex_worker.config import Config, Gate
+from codex_worker.config import Gate
 from codex_worker.events import Emit, GateEnded, GatePurpose, GateStarted, Notice
-from codex_worker.gates import GateJob, GateReport, GateResult, GateRunner, LocalGates, sandbox_advice
+from codex_worker.gates import Environment, GateJob, GateReport, GateResult, GateRunner, LocalGates, sandbox_advice
 from codex_worker.logs import Log
 from codex_worker.repo.repository import Repository
 from codex_worker.screen import Screen
@@ -26,16 +25,14 @@ GREEN = GateReport(results=())
 
 
 @asynccontextmanager
-async def open_runner(
-    repo: Repository, config: Config, codex: Codex, gates: list[Gate]
-) -> AsyncIterator[GateRunner | None]:
-    if gates and config.cluster:
+async def open_runner(environment: Environment, gates: list[Gate]) -> AsyncIterator[GateRunner | None]:
+    if gates and environment.config.cluster:
         from codex_worker.gates.cluster import open_cluster  # Ray is an extra
 
-        async with open_cluster(repo, config, gates) as cluster:
+        async with open_cluster(environment.repo, environment.config, gates) as cluster:
             yield cluster
     else:
-        yield LocalGates(repo, config, codex, gates) if gates else None
+        yield LocalGates(environment, gates) if gates else None
 
 
 @dataclass(frozen=True)

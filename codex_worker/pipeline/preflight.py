@@ -1,7 +1,6 @@
 """Everything that can be wrong before a run begins. Nothing here changes anything."""
 
 import os
-import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -112,13 +111,8 @@ class Project:
 async def ready_codex() -> Codex:
     """Codex, known to be logged in and to have a sandbox that works."""
     codex = Codex.find()
-    await both(codex.require_login, lambda: prove_sandbox(codex))
+    await both(codex.require_login, lambda: require_sandbox(codex))
     return codex
-
-
-async def prove_sandbox(codex: Codex) -> None:
-    with tempfile.TemporaryDirectory(prefix="codex-worker-") as scratch:
-        await require_sandbox(codex, Path(scratch))
 
 
 async def _branch(repo: Repository, name: str | None) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -108,9 +108,9 @@ class Repository:
         ref = await self.git.maybe("symbolic-ref", "--quiet", "HEAD")
         return ref and ref.removeprefix("refs/heads/")
 
-    async def files(self, commit: str) -> dict[str, Blob]:
+    async def files(self, commit: str, only: Callable[[str], object] = bool) -> dict[str, Blob]:
         entries = (entry.split("\t", 1) for entry in await self.git.fields("ls-tree", "-r", "-z", commit))
-        return {path: Blob(*info.split()[::2]) for info, path in entries}
+        return {path: Blob(*info.split()[::2]) for info, path in entries if only(path)}
 
     async def changes(self, base: str, head: str) -> list[FileChange]:
         fields = await self.git.fields("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", base, head)

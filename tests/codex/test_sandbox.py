@@ -1,5 +1,6 @@
 import os
 import sys
+import tempfile
 from dataclasses import replace
 
 import pytest
@@ -96,9 +97,11 @@ async def test_a_command_does_not_run_without_the_proxy(wrapped, sandbox):
     assert done.status == 125 and not (sandbox.folder / "a").exists()
 
 
-async def test_the_probe_passes_and_leaves_nothing(codex, tmp_path):
-    await require_sandbox(codex, tmp_path / "scratch")
-    assert not list((tmp_path / "scratch").iterdir())
+async def test_the_probe_passes_and_leaves_nothing(codex, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    await require_sandbox(codex)
+    assert not list(scratch.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -109,9 +112,9 @@ async def test_the_probe_passes_and_leaves_nothing(codex, tmp_path):
         ("echo bwrap: no permission to create a namespace; exit 1", "no permission"),
     ],
 )
-async def test_the_probe_refuses_a_sandbox_that_is_none(wrapped, tmp_path, script, cause):
+async def test_the_probe_refuses_a_sandbox_that_is_none(wrapped, script, cause):
     with pytest.raises(SetupError, match=cause):
-        await require_sandbox(wrapped(script), tmp_path / "scratch")
+        await require_sandbox(wrapped(script))
 
 
 async def test_a_long_temporary_folder_does_no_harm(codex, sandbox, tmp_path, monkeypatch):

@@ -12,7 +12,8 @@ class Change:
     def __init__(self, checkout, before, after, config, options):
         self.checkout = checkout
         self.base, self.head = checkout.commit(before), checkout.commit(after)
-        self.screen = Screen(Repository.locate(checkout.root), Config(**config))
+        config = Config(**config)
+        self.screen = Screen(Repository.locate(checkout.root), config, config.gates or ())
         self.seen = anyio.run(lambda: self.screen.inspect(self.base, self.head, **options))
 
     @property

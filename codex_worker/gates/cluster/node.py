@@ -2,9 +2,7 @@
 
 import asyncio
 import os
-import tempfile
 from collections import defaultdict
-from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
@@ -15,6 +13,7 @@ from codex_worker.concurrency import Bell
 from codex_worker.errors import SetupError
 from codex_worker.gates.cluster.mirror import Mirror
 from codex_worker.gates.cluster.order import Order
+from codex_worker.gates.environment import Environment
 from codex_worker.gates.local import LocalGates
 from codex_worker.gates.runner import GateJob, GateReport, GateResult
 from codex_worker.logs import KEPT_BYTES, MAX_LOG_BYTES
@@ -31,11 +30,10 @@ class Node:
         if unset := [name for name in order.variables if name not in os.environ]:
             raise SetupError(f"{unset[0]}, which the config passes through, is not set there. Set it for `ray start`.")
         codex = Codex.find()
-        with tempfile.TemporaryDirectory(prefix="codex-worker-") as scratch:
-            await require_sandbox(codex, Path(scratch))
+        await require_sandbox(codex)
         self._mirror = Mirror(order)
         self._runs: dict[int, _Run] = defaultdict(_Run)
-        self._gates = LocalGates(await self._mirror.open(), order.config, codex, order.config.gates or [])
+        self._gates = LocalGates(Environment(await self._mirror.open(), order.config, codex), order.config.gates or [])
         return self._gates.slots, await run_sync(lambda: self._gates.fingerprint)
 
     async def ping(self) -> None:
