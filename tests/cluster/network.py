@@ -102,7 +102,8 @@ class Cluster(ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))  # sockets need a short path
         (self.folder / "ray").mkdir()
         options = ["--head", "--include-dashboard=false", f"--temp-dir={self.folder}/ray"]
-        self.head = self._start("head", [*_MACHINE, *_RAY_START, *options], HEAD, 0, {})
+        env = {"GRPC_ENABLE_FORK_SUPPORT": "0"}  # as docs/cluster.md has it
+        self.head = self._start("head", [*_MACHINE, *_RAY_START, *options], HEAD, 0, env)
         self.head.wait_until_up()
         return self
 

@@ -135,7 +135,7 @@ async def test_a_gate_cannot_use_ray_and_setup_cannot_read_its_token(cluster, ch
     doors = [("", (HEAD, 6379)), ("socket.AF_UNIX", f"{cluster.folder}/ray/session_latest/sockets/raylet")]
     commit = checkout.commit({f"knock{n}.py": knock.format(kind, repr(door)) for n, (kind, door) in enumerate(doors)})
     command = "for door in knock*.py; do python3 $door; done; true"
-    setup = "cat /proc/[0-9]*/environ; true"
+    setup = "cat /proc/[0-9]*/environ; echo"
     for network, reached in ((False, 0), (True, 2)):
         async with runner_for(checkout.root, command, gate={"network": network}, setup=f"{setup} {reached}") as runner:
             output = await printed(runner, commit)

@@ -80,7 +80,7 @@ class Remote:
                     match item:
                         case str():
                             watcher.started(item, self.name)
-                        case bytearray():
+                        case bytes() | bytearray():  # Ray turns one into the other, where it can
                             watcher.output(bytes(item))
                         case GateResult():
                             watcher.ended(item)
