@@ -1,5 +1,7 @@
 """Renders `templates/`. A project overrides one by putting a file of the same name in its own folder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -13,9 +15,22 @@ OVERRIDES = ".codex-worker/templates"
 
 def render(name: str, root: Path | None, /, **values: object) -> str:
     """Render template `name`, preferring the version in the checkout at `root`. HTML templates escape their values."""
-    try:
+    with _explained(name):
         return valid_unicode(_environment(root).get_template(name).render(values))
-    except jinja2.TemplateError as error:
+
+
+def check_overrides(root: Path) -> None:
+    """Refuse a malformed template now, rather than when a run first needs it."""
+    for path in sorted((root / OVERRIDES).rglob("[!.]*.j2")):
+        with _explained(name := path.relative_to(root / OVERRIDES).as_posix()):
+            _environment(root).get_template(name)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (jinja2.TemplateError, UnicodeDecodeError) as error:
         raise SetupError(f"The template {name} is broken: {error}. Mend or delete it in {OVERRIDES}.") from error
 
 

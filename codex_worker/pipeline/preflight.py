@@ -15,6 +15,7 @@ from codex_worker.plan import Plan, PlanFile, Task
 from codex_worker.records import RunOptions, TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.store import Store
+from codex_worker.templating import check_overrides
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Project:
         repo = await Repository.open(folder)
         overrides = options.model_dump(include={"parallel", "review", "backend", "cluster", "token_budget"})
         config = Config.load(repo.root).overridden(**overrides)
+        check_overrides(repo.root)
         branch, start = await _branch(repo, options.branch)
         return cls(
             repo,

@@ -126,6 +126,7 @@ def test_a_dry_run_changes_nothing(project):
         ({"codex-worker.toml": "paralel = 2"}, [], "Did you mean `parallel`?"),
         ({"codex-worker.toml": ""}, [], "[[gates]]"),
         ({"Plans.md": "- [ ] A1: a depends:B1\n- [ ] B1: b depends:A1\n"}, [], "A1"),
+        ({".codex-worker/templates/prompts/feedback/timeout.md.j2": "{% if %}"}, [], "timeout.md.j2 is broken"),
         ({}, ["Z9"], "Z9"),
         ({}, ["--parallel", "0", "--detach"], "--parallel: give"),
         ({}, ["--branch", "a..b"], "not a valid branch name"),
