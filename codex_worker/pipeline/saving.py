@@ -42,7 +42,7 @@ async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label
 async def move_work(repo: Repository, record: TaskRecord, base: str, tree: str) -> Work:
     """The task's work as `tree`, which is its merge with `base`."""
     assert record.work
-    same = await repo.tree_of(base) == await repo.git("rev-parse", tree)
+    same = tree == await repo.tree_of(base)
     commit = base if same else await keep(repo, record, tree, base, f"turn-{record.turns}-merged")
     return record.work.afresh(base=base, commit=commit)
 

@@ -134,7 +134,7 @@ class TaskLife:
             case Suspect():
                 return await self._review(seen, outcome)
             case Culprit(candidate, failures):
-                await self._move_onto(candidate.parent, f"{candidate.commit}^{{tree}}")
+                await self._move_onto(candidate.parent, await self._repo.tree_of(candidate.commit))
                 return self._gate_failure(list(failures), merged=candidate.parent != work.base)
             case Conflict(onto, merged):
                 paths, landed = sorted(merged.conflicts), await subjects(self._repo, work.base, onto)

@@ -23,9 +23,9 @@ class Merged:
 async def merge(repo: Repository, base: str, commit: str, onto: str) -> Merged:
     """What `commit` changed since `base`, applied to `onto`."""
     if onto == base:
-        return Merged(f"{commit}^{{tree}}")
+        return Merged(await repo.tree_of(commit))
     # merge-tree has no --merge-base before git 2.40, and `base` need not be an ancestor of `onto`.
-    theirs = await repo.scratch_commit(f"{onto}^{{tree}}", base, "Merge side")
+    theirs = await repo.scratch_commit(await repo.tree_of(onto), base, "Merge side")
     done = await repo.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, commit)
     if done.returncode > 1 or not done.stdout:
         raise failure(done)
@@ -41,7 +41,9 @@ async def merge(repo: Repository, base: str, commit: str, onto: str) -> Merged:
 async def commit_as_user(repo: Repository, tree: str, parent: str, message: str, *, sign: bool) -> str:
     flags = ["--gpg-sign"] if sign else []
     with anyio.move_on_after(SIGNING_TIMEOUT):
-        return await repo.git.interruptible("commit-tree", *flags, "-p", parent, tree, input=message.encode())
+        commit = await repo.git.interruptible("commit-tree", *flags, "-p", parent, tree, input=message.encode())
+        repo.trees[commit] = tree
+        return commit
     raise GitError(f"Signing a commit took over {SIGNING_TIMEOUT} s. Unlock your key; the same command goes on.")
 
 

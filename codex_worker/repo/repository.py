@@ -51,7 +51,8 @@ class Repository:
     git_dir: Path
     """The git directory that all worktrees share."""
     git: Git
-    _trees: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    trees: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """The tree of each commit that we have made or asked about."""
 
     @classmethod
     def locate(cls, folder: str | os.PathLike[str]) -> Self:
@@ -100,9 +101,9 @@ class Repository:
 
     async def tree_of(self, commit: str) -> str:
         """The tree of the commit with this id."""
-        if commit not in self._trees:
-            self._trees[commit] = await self.git("rev-parse", f"{commit}^{{tree}}")
-        return self._trees[commit]
+        if commit not in self.trees:
+            self.trees[commit] = await self.git("rev-parse", f"{commit}^{{tree}}")
+        return self.trees[commit]
 
     async def current_branch(self) -> str | None:
         ref = await self.git.maybe("symbolic-ref", "--quiet", "HEAD")
@@ -149,7 +150,9 @@ class Repository:
         return await self.git("hash-object", "-w", "--stdin", "--no-filters", input=data)
 
     async def scratch_commit(self, tree: str, parent: str, message: str) -> str:
-        return await self.git("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree, env=SCRATCH_IDENTITY)
+        commit = await self.git("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree, env=SCRATCH_IDENTITY)
+        self.trees[commit] = tree
+        return commit
 
     async def overlay(self, commit: str, files: Mapping[str, Blob | None], message: str) -> str:
         """A child of `commit` with `files` replaced, or removed where None."""
