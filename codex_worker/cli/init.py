@@ -8,12 +8,12 @@ from pathlib import Path
 
 from codex_worker.cli.skills import install_skills
 from codex_worker.cli.starters import write_if_missing
-from codex_worker.codex.binary import toml
 from codex_worker.config import FILE_NAME, Config
 from codex_worker.gates.detect import detect_gates
 from codex_worker.repo.repository import Repository
 from codex_worker.templating import render
 from codex_worker.text import one_line, read_text
+from codex_worker.toml import toml
 
 _CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
 

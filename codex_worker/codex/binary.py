@@ -1,6 +1,5 @@
 """The Codex program: finding it, and what it is started with."""
 
-import json
 import os
 import re
 import shutil
@@ -18,6 +17,7 @@ from codex_worker.codex.protocol import Initialize
 from codex_worker.codex.wire import Json, connect
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
+from codex_worker.toml import toml
 
 INSIDE_VARIABLE = "CODEX_WORKER_INSIDE"
 KEY_VARIABLE = "CODEX_API_KEY"
@@ -114,12 +114,3 @@ def codex_home() -> Path:
 def resume_command(codex: Codex, thread: str, folder: Path) -> list[str]:
     """What a person types to go on with `thread` by hand."""
     return [codex.typed, "resume", "--cd", str(folder), "--sandbox", "workspace-write", thread]
-
-
-def toml(value: object) -> str:
-    """`value` as TOML on one line. For all but tables, that is JSON."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

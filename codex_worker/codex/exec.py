@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from codex_worker.codex.binary import Codex, toml
+from codex_worker.codex.binary import Codex
 from codex_worker.codex.faults import Fault, classify
 from codex_worker.codex.items import report_item
 from codex_worker.codex.protocol import Tokens
@@ -17,6 +17,7 @@ from codex_worker.codex.servers import failure_notice
 from codex_worker.codex.settings import process_environment, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
 from codex_worker.codex.wire import Json, json_lines, start, understood
+from codex_worker.toml import toml
 
 MAX_ARGUMENT_BYTES = 120_000
 """Linux takes 128 KiB in one argument."""

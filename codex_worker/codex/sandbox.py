@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from codex_worker import processes
-from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, codex_home, toml
+from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, codex_home
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
+from codex_worker.toml import toml
 
 Mode = Literal["workspace-write", "read-only", "danger-full-access"]
 

@@ -8,6 +8,7 @@ import tomllib
 from typing import Any
 
 from codex_worker.screen.syntax import MAX_PARSED
+from codex_worker.toml import toml, toml_key
 
 Table = dict[str, Any]
 
@@ -88,23 +89,9 @@ def _ini_parser() -> configparser.ConfigParser:
 
 
 def _toml_table(table: Table, path: tuple[str, ...]) -> list[str]:
-    lines = [f"[{'.'.join(map(_toml_key, path))}]"] if path else []
-    lines += [f"{_toml_key(key)} = {_toml(value)}" for key, value in table.items() if not isinstance(value, dict)]
+    lines = [f"[{'.'.join(map(toml_key, path))}]"] if path else []
+    lines += [f"{toml_key(key)} = {toml(value)}" for key, value in table.items() if not isinstance(value, dict)]
     for key, value in table.items():
         if isinstance(value, dict):
             lines += ["", *_toml_table(value, (*path, key))]
     return lines
-
-
-def _toml_key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml_key(key)} = {_toml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    if isinstance(value, str | bool):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    return str(value)

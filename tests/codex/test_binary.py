@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codex_worker.codex import Codex, open_backend, resume_command
-from codex_worker.codex.binary import toml
 from codex_worker.errors import SetupError
 from codex_worker.testing import ScriptedModel
+from codex_worker.toml import toml
 
 pytestmark = pytest.mark.anyio
 
@@ -64,9 +64,9 @@ async def test_the_mcp_backend_says_that_the_server_was_removed(codex):
 async def test_codex_takes_no_program_from_its_folder_and_nothing_from_a_parent(codex, monkeypatch):
     monkeypatch.setenv("PATH", "node_modules/.bin::/usr/bin:.")
     monkeypatch.setenv("CODEX_THREAD_ID", "parent")
-    monkeypatch.setenv("GIT_DIR", "elsewhere")
+    monkeypatch.setenv("GIT_INDEX_FILE", "elsewhere")
     env = codex.environment()
-    assert env["PATH"] == "/usr/bin" and not {"CODEX_THREAD_ID", "GIT_DIR"} & env.keys()
+    assert env["PATH"] == "/usr/bin" and not {"CODEX_THREAD_ID", "GIT_INDEX_FILE"} & env.keys()
 
 
 @given(
