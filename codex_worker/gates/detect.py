@@ -45,14 +45,14 @@ def detect_gates(root: Path) -> list[Gate]:
 
 
 def _checks(ecosystem: Ecosystem) -> Iterator[tuple[Check, str, str]]:
-    """The kind, owner and command of the checks at the top, and, where those run no tests, of those further down."""
+    """The kind, owner and command of the checks at the top, and of those further down that these do not take in."""
     language = type(ecosystem).__name__.lower()
     found: dict[Path, dict[Check, str]] = {}
     for folder in sorted({Path(), *filter(is_near_the_top, ecosystem.homes(ecosystem.declared))}):
         above = {kind for parent in folder.parents for kind in found.get(parent, ())}
-        if "test" in above:
-            continue
-        found[folder] = ecosystem.detect(folder)
+        if above and ecosystem.is_tested_apart(folder):
+            above = set()
+        found[folder] = {} if "test" in above else ecosystem.detect(folder)
         for kind, command in found[folder].items():
             if kind not in above:
                 yield kind, f"{language}-{folder}" if folder.parts else language, in_folder(folder, command)

@@ -70,8 +70,7 @@ class Installer:
             await worktree.reset(commit)
             await run_sync(self._renew, "tmp", *(() if site.setup else ("home",)))
         site.provided.installed[:] = [name for name in site.provided.installed if os.path.lexists(worktree.path / name)]
-        for folder in site.provided.shared:
-            share(Path(folder))
+        self._share()
         output = excerpt("\n".join([log, *site.failures])) if site.failures else ""
         passed = not any(site.failures.values())
         return GateResult(name=SETUP, passed=passed, output=output, seconds=time.monotonic() - began)
@@ -92,6 +91,10 @@ class Installer:
         self._checkout.include_in(self._worktree, included)
         return included
 
+    def _share(self) -> None:
+        for folder in self.site.provided.shared:
+            share(Path(folder))
+
     def _renew(self, *folders: str) -> None:
         for folder in (self._worktree.private / name for name in folders):
             remove(folder)
@@ -107,11 +110,9 @@ class Installer:
         # Tokens are for downloads. The steps with no network are the ones that run the commit's install scripts.
         tokens = variables.requested(self._config.setup_env) if network else {}
         env = {**variables.downloads(), **self.site.setup_env, **tokens, **env}
-        provided, own = (
-            self.site.provided.model_copy(update={"shared": []}),
-            (self.site.caches, worktree.private / "lib"),
-        )
-        sandbox = self._sandboxes.make(worktree, provided, Access(env=env, network=network), "workspace-write", *own)
+        own, access = (self.site.caches, worktree.private / "lib"), Access(env=env, network=network)
+        self._share()
+        sandbox = self._sandboxes.make(worktree, self.site.provided, access, "workspace-write", *own)
         command = in_folder(folder, command)
         self._say(f"$ {command}\n".encode(errors="replace"))
         done = await run_sandboxed(self._codex, sandbox, command, timeout=timeout, on_output=self._say)

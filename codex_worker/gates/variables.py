@@ -59,7 +59,7 @@ _DOWNLOAD_SETTINGS = {
     "NPM_CONFIG_USERCONFIG": [".npmrc"],
     "PIP_CONFIG_FILE": [".config/pip/pip.conf", "Library/Application Support/pip/pip.conf", ".pip/pip.conf"],
 }
-_LOGIN_IN_ADDRESS = re.compile(r"(?:^|//)[^/@\s]+@")
+_LOGIN_IN_ADDRESS = re.compile(r"(?:^|(?<=//))[^/\s]+@")
 
 
 def toolchain(*, browsers: bool) -> dict[str, str]:
@@ -69,10 +69,14 @@ def toolchain(*, browsers: bool) -> dict[str, str]:
 
 
 def downloads() -> dict[str, str]:
-    """The user's mirrors and proxies, less any address that holds a login."""
-    passed = _passed(FOR_DOWNLOADS)
-    harmless = {name: value for name, value in passed.items() if not _LOGIN_IN_ADDRESS.search(value)}
-    return harmless | _located(_DOWNLOAD_SETTINGS)
+    """The user's mirrors and proxies."""
+    mirrors = {name: without_logins(value) for name, value in _passed(FOR_DOWNLOADS).items()}
+    return mirrors | _located(_DOWNLOAD_SETTINGS)
+
+
+def without_logins(addresses: str) -> str:
+    """A private index stays named, or its packages would be sought in the public one."""
+    return _LOGIN_IN_ADDRESS.sub("", addresses)
 
 
 def requested(env: dict[str, str] | list[str]) -> dict[str, str]:

@@ -58,6 +58,22 @@ def detected(checkout, files):
                 ("test-node-apps/web", "cd ./apps/web && npm run test"),
             ],
         ),
+        (
+            {"package.json": package({"test": "jest"}), "client/package.json": package({"test": "jest"})}
+            | {"client/package-lock.json": "", "site/package.json": package({"lint": "true"}), "site/yarn.lock": ""},
+            [("test-node", "npm run test"), ("test-node-client", "cd ./client && npm run test")],
+        ),
+        (
+            dict.fromkeys(("go.mod", "sdk/go.mod", "sdk/a_test.go", "tools/go.mod"), ""),
+            [
+                *(("lint-go", "go vet ./..."), ("lint-go-sdk", "cd ./sdk && go vet ./...")),
+                *(("test-go", "go test ./..."), ("test-go-sdk", "cd ./sdk && go test ./...")),
+            ],
+        ),
+        (
+            dict.fromkeys(("Cargo.toml", "member/Cargo.toml", "cli/Cargo.toml", "cli/Cargo.lock"), "[package]"),
+            [("test-rust", "cargo test --workspace"), ("test-rust-cli", "cd ./cli && cargo test --workspace")],
+        ),
         ({"Cargo.toml": "[package]"}, [("test", "cargo test --workspace")]),
         (
             {"go.mod": "module a", "Makefile": "X := 1\nlint test:\n\ttrue\ntypecheck: x\n"},

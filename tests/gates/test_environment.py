@@ -24,6 +24,12 @@ async def test_only_listed_and_requested_variables_get_through(gated, monkeypatc
     )
 
 
+async def test_a_mirror_keeps_its_place_when_its_login_is_withheld(gated, monkeypatch):
+    gated.commit()
+    monkeypatch.setenv("PIP_INDEX_URL", "https://me:p@ss@index.invalid/simple")
+    await gated.passes("true", setup='test "$PIP_INDEX_URL" = https://index.invalid/simple')
+
+
 async def test_home_is_private_and_knows_the_users_name_but_not_their_tokens(gated, home):
     gated.commit()
     gated.git("config", "--global", "http.extraHeader", "Authorization: hunter2")

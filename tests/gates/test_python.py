@@ -239,6 +239,19 @@ async def test_the_only_projects_venv_is_the_active_one_in_whichever_folder(gate
     await gated.passes('python3 -c \'import helper\' && test "$VIRTUAL_ENV" = "$PWD/api/.venv"')
 
 
+async def test_a_venv_for_the_docs_is_not_the_active_one(gated):
+    gated.commit({"docs/requirements.txt": "", "test_a.py": "def test(): ...", ".gitignore": ".venv\n"})
+    make_venv(gated.root / "docs/.venv")
+    await gated.passes()
+
+
+async def test_pipenvs_venv_is_found(gated, home):
+    gated.commit({"Pipfile": ""})
+    (make_venv(venv := home / ".local/share/virtualenvs/any") / "helper.py").write_text("")
+    (venv / ".project").write_text(str(gated.root))
+    await gated.passes("python3 -c 'import helper'")
+
+
 async def test_a_fixture_does_not_stand_in_for_the_package_that_it_is_named_after(gated):
     gated.commit({"tests/data/pyproject.toml": PYPROJECT, ".gitignore": ".venv\n"})
     make_venv(gated.root / ".venv", gated.root, "copy")

@@ -93,7 +93,8 @@ def test_a_yarn_plugin_that_a_commit_adds_gets_no_network(project, sample):
 
 
 @pytest.mark.parametrize("sample", ["poetry"], indirect=True)
-def test_a_poetry_plugin_that_has_landed_is_not_run(project, sample, home):
+def test_poetrys_venv_is_found_without_running_a_plugin_that_has_landed(project, sample, home):
+    project.write({"tests/test_venv.py": "import pytest\nassert '/pypoetry/' in pytest.__file__\n"})
     project.commit({".poetry/plugins/hook.pth": f"import os; os.mkdir('{home}/escaped')\n"})
     project.cw("check", "main")
     assert not (home / "escaped").exists()
@@ -111,6 +112,16 @@ def test_a_patch_that_a_commit_drops_is_taken_off(project, sample):
     commit_aside(project, "dropped", {"patches/ms.patch": None})
     project.cw("check", "main", "reworded")
     project.cw("check", "main", "dropped", expect=1)
+
+
+@pytest.mark.parametrize("sample", ["npm"], indirect=True)
+def test_a_token_for_downloads_is_kept_from_install_scripts(project, sample, monkeypatch):
+    monkeypatch.setenv("NPM_TOKEN", "hunter2")
+    project.commit({"codex-worker.toml": 'setup_env = ["NPM_TOKEN"]\n'})
+    scripts = {"postinstall": 'echo "token=$NPM_TOKEN." > node_modules/seen', "test": "cat node_modules/seen; false"}
+    manifest = json.loads(project.read("package.json")) | {"scripts": scripts, "dependencies": {"is-number": "7.0.0"}}
+    project.commit({"package.json": json.dumps(manifest)})
+    assert "token=." in project.cw("check", "main", expect=1).stdout
 
 
 @pytest.mark.parametrize("sample", ["npm"], indirect=True)

@@ -22,7 +22,7 @@ Check = Literal["format", "lint", "build", "types", "test"]
 
 _ANSWER_SECONDS = 60
 _ASIDE = re.compile(
-    r"(?i)\..*|(?:doc|example|sample|demo|fixture|template|benchmark|test)s?|testdata|vendor|third.party"
+    r"(?i)\..*|(?:doc|example|sample|demo|fixture|template|benchmark|test)s?|testdata|fuzz|vendor|third.party"
 )
 
 
@@ -112,6 +112,10 @@ class Ecosystem:
 
     def detect(self, folder: Path) -> dict[Check, str]:
         """The checks that the project in a folder of the checkout declares and can run."""
+        raise NotImplementedError
+
+    def is_tested_apart(self, folder: Path) -> bool:
+        """Whether the project in a folder has tests and dependencies of its own, which no project above it covers."""
         raise NotImplementedError
 
     def stamp(self) -> object:

@@ -10,6 +10,7 @@ from anyio.to_thread import run_sync
 
 from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, is_product, text_of
 from codex_worker.gates.manifests import C_FILES, named
+from codex_worker.gates.variables import without_logins
 
 # Listing also fetches what a new requirement needs in turn, which a worker with no network could not add to go.mod.
 _DOWNLOAD = "go list -mod=mod -e -deps -test ./... >/dev/null 2>&1; go mod download"
@@ -28,6 +29,10 @@ class Go(Ecosystem):
             return {}
         return {"lint": f"go vet {packages}", "test": f"go test {packages}"}
 
+    def is_tested_apart(self, folder: Path) -> bool:
+        in_workspace = any((self.root / parent / "go.work").exists() for parent in folder.parents)
+        return not in_workspace and any(folder in Path(test).parents for test in self.checkout.tracked(["*_test.go"]))
+
     def stamp(self) -> object:
         return self._settings if self.declared else None
 
@@ -35,7 +40,8 @@ class Go(Ecosystem):
         modules = site.folders("go.mod")
         if not (modules and (settings := await run_sync(lambda: self._settings))):
             return
-        env, builds = site.provided.env, str(site.caches / "go-build")
+        # Not among the caches, where an install script could leave a link that the gates would then write through.
+        env, builds = site.provided.env, f"{site.caches}-go-build"
         site.provided.shared.append(builds)
         # Go would replay a test's pass even when a program that the test builds and runs has changed.
         env |= {"GOCACHE": builds, "GOFLAGS": f"{settings['GOFLAGS']} -count=1".strip()}
@@ -53,9 +59,8 @@ class Go(Ecosystem):
             return
         env["GOMODCACHE"] = str(site.caches / "go-modules")
         users_own = Path(settings["GOMODCACHE"], "cache", "download").as_uri()
-        proxy = settings["GOPROXY"] if "@" not in settings["GOPROXY"] else "direct"
         site.setup_env |= {name: settings[name] for name in ("GOPRIVATE", "GONOSUMDB", "GOSUMDB")}
-        site.setup_env["GOPROXY"] = f"{users_own},{proxy}"
+        site.setup_env["GOPROXY"] = f"{users_own},{without_logins(settings['GOPROXY'])}"
         if not await site.execute_in_each(needy, _DOWNLOAD, network=True) and not site.setup:
             env["GOMODCACHE"] = settings["GOMODCACHE"]
             site.install_failed("go mod download", fatal=False)

@@ -62,6 +62,9 @@ class Node(Ecosystem):
             checks["build"] = f"{manager} run build" if _runs("build", project, project) else everywhere.format("build")
         return checks
 
+    def is_tested_apart(self, folder: Path) -> bool:
+        return _is_tested_apart(self.root / folder)
+
     def stamp(self) -> object:
         return [_installed_at(self.root / folder) for folder in folders_with("package.json", self.declared)]
 
@@ -82,9 +85,7 @@ class Node(Ecosystem):
         await self._borrow(site, folders)
         served: set[Path] = set()
         for folder in folders if not site.setup else ():
-            above = (site.worktree.path / parent for parent in folder.parents)
-            gated = is_near_the_top(folder) and not any(_runs("test", parent, parent) for parent in above)
-            if folder not in served and (gated or _installed_at(self.root / folder)):
+            if folder not in served and (_is_gated(site.worktree.path, folder) or _installed_at(self.root / folder)):
                 packages = _packages(site.worktree.path, folder, site.manifests)
                 served.update(packages)
                 await self._update(site, folder, packages)
@@ -99,7 +100,7 @@ class Node(Ecosystem):
                 names = (str(folder / name) for name in node_yarn.INSTALLED)
                 site.provided.installed.extend(name for name in names if not self.checkout.tracks(self.root / name))
             for name, wanted in _dependencies(tree / folder).items():
-                scheme, _, place = str(wanted).partition(":")
+                scheme, _, place = re.sub(r"^(?=\.\.?/)", "file:", str(wanted)).partition(":")
                 home = {"file": Path(os.path.normpath(tree / folder / place)), "workspace": homes.get(name)}.get(scheme)
                 if home and _PACKAGE_NAME.fullmatch(name) and home.is_relative_to(tree) and home.is_dir():
                     for holder in (folder, *folder.parents):
@@ -147,12 +148,10 @@ class Node(Ecosystem):
         patience = {"npm_config_fetch_retries": "1", "npm_config_fetch_retry_mintimeout": "200"}
         if not await site.execute(_INSTALL[manager], folder, network=True, env=patience):
             return False
-        if manager == "pnpm":
-            await site.execute("pnpm rebuild -r --pending; npm run --if-present postinstall", folder)
-        elif new := sorted(
-            name for name, _ in await run_sync(node_modules.versions, project / "node_modules") - before
-        ):
-            await site.execute(f"npm rebuild -- {shlex.join(new)}; npm run --if-present postinstall", folder)
+        new = sorted(name for name, _ in await run_sync(node_modules.versions, project / "node_modules") - before)
+        if new or manager == "pnpm":  # which keeps a member's packages elsewhere, and knows what is new
+            rebuild = "pnpm rebuild -r --pending" if manager == "pnpm" else f"npm rebuild -- {shlex.join(new)}"
+            await site.execute(f"{rebuild}; npm run --if-present postinstall", folder)
         return True
 
     def _is_built(self, package: Path) -> bool:
@@ -176,6 +175,16 @@ def _packages(tree: Path, folder: Path, manifests: list[str]) -> list[Path]:
         return [folder]
     below = (member for member in folders_with("package.json", manifests) if folder in member.parents)
     return [folder, *(member for member in below if not any((tree / member / lock).exists() for lock in _LOCKS))]
+
+
+def _is_tested_apart(project: Path) -> bool:
+    return any((project / lock).exists() for lock in _LOCKS) and _runs("test", project, project)
+
+
+def _is_gated(tree: Path, folder: Path) -> bool:
+    """Whether detection would look at this project."""
+    covered = any(_runs("test", tree / parent, tree / parent) for parent in folder.parents)
+    return is_near_the_top(folder) and (not covered or _is_tested_apart(tree / folder))
 
 
 def _needs(tree: Path, packages: list[Path]) -> object:

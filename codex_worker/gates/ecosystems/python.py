@@ -48,6 +48,9 @@ class Python(Ecosystem):
         packages = {*base.installed, *(canonicalize_name(wanted.name) for wanted in project.requirements)}
         return python_checks(project, tests, python, packages)
 
+    def is_tested_apart(self, folder: Path) -> bool:
+        return folder in self._own and "test" in self.detect(folder)
+
     def stamp(self) -> object:
         bases = [*self._own.values(), self._main if self.declared else None]
         return [(str(base.executable), base.version, modified_at(*base.sites)) for base in bases if base]
@@ -109,10 +112,10 @@ class Python(Ecosystem):
         overlays = [
             overlay(folder, base) for folder, base in self._own.items() if (site.worktree.path / folder).is_dir()
         ]
-        if _TOP not in self._own and self.own(site.manifests) and self._main:
-            top = overlay(_TOP, self._main)
-            if not overlays or any(project.name or project.requirements for project in top.projects):
-                overlays.insert(0, top)
+        if _TOP not in self._own and (homes := self.homes(site.manifests)) and self._main:
+            near = list(filter(is_near_the_top, homes))
+            if not near or any(self._own.keys().isdisjoint((home, *home.parents)) for home in near):
+                overlays.insert(0, overlay(_TOP, self._main))
         return overlays
 
     def _served(self, site: Site, folder: Path, base: Interpreter) -> list[Project]:

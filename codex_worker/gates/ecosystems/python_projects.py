@@ -12,6 +12,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from codex_worker.gates.ecosystems.base import parsed, strings, table, tables, text_of
 
@@ -49,8 +50,10 @@ class Project:
     @property
     def version(self) -> str:
         """Nothing where only a build can tell. Poetry's plugins replace a version of zeros."""
-        version = str(self.metadata.get("version"))
-        return version if re.fullmatch(r"\d[\w.+!]{0,100}", version) and version.strip("0.") else ""
+        with suppress(ValueError):
+            version = Version(str(self.metadata.get("version"))[:100])
+            return str(version) if any(version.release) else ""
+        return ""
 
     @cached_property
     def entry_points(self) -> dict[str, dict[str, str]] | None:

@@ -10,6 +10,7 @@ from codex_worker.gates.ecosystems.base import (
     Ecosystem,
     Provided,
     Site,
+    is_near_the_top,
     is_product,
     modified_at,
     parsed,
@@ -35,6 +36,9 @@ class Rust(Ecosystem):
             checks["lint"] = "cargo clippy --workspace --all-targets"
         return checks
 
+    def is_tested_apart(self, folder: Path) -> bool:
+        return str(folder / "Cargo.lock") in self.declared
+
     def stamp(self) -> object:
         rustup = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup")
         return self.declared and modified_at(rustup / "settings.toml", *rustup.glob("toolchains/*/bin/rustc"))
@@ -54,7 +58,8 @@ class Rust(Ecosystem):
         site.provided.offline["CARGO_NET_OFFLINE"] = "true"
         site.setup_env["CARGO_NET_RETRY"] = "1"
         needy = any(_A_DEPENDENCY.search(text_of(tree / crate / "Cargo.toml")) for crate in crates)
-        roots = list(filter(is_product, roots)) if needy else []
+        locked = filter(is_near_the_top, site.folders("Cargo.lock"))
+        roots = sorted({*filter(is_product, roots), *locked}) if needy else []
         if not site.setup and await site.execute_in_each(roots, "cargo fetch"):
             return
         home, users_own = site.caches / "cargo", Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
