@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -214,6 +215,16 @@ async def test_the_commits_code_does_not_run_while_an_install_has_the_network(ga
 async def test_a_dependency_is_installed_wherever_it_is_declared(gated, wheels, files):
     gated.commit(files)
     await gated.passes("python3 -c 'import helper'")
+
+
+async def test_a_venv_with_no_pip_is_served_by_the_users_pip_where_there_is_no_uv(gated, wheels, monkeypatch):
+    gated.commit(FILES)
+    make_venv(gated.root / ".venv", gated.root)
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("uv", path=folder)]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    if not shutil.which("pip3"):
+        pytest.skip("needs a pip3 that does not lie beside uv")
+    await gated.passes("python3 -c 'import helper'", commit=gated.propose({"requirements.txt": "helper\n"}))
 
 
 async def test_an_extra_that_a_commit_asks_for_is_installed(gated, wheels):

@@ -16,6 +16,9 @@ from codex_worker.gates.ecosystems.python_interpreters import Interpreter
 from codex_worker.gates.ecosystems.python_projects import Project, valid_requirements
 from codex_worker.gates.ecosystems.python_venvs import Overlay
 
+# What `pip3 --python` runs. Through pyenv's `pip3`, an install goes on to rewrite the shims, and fails.
+_USERS_PIP = """"$(pip3 --version | sed 's/^pip [^ ]* from //; s/ (python [0-9.]*)$//')/__pip-runner__.py\""""
+
 
 def lacking(projects: list[Project], base: Interpreter, local: set[str]) -> set[str]:
     """What `base` does not satisfy. `local` names are left out: under them, an index may have a stranger's package."""
@@ -35,13 +38,13 @@ async def install(site: Site, overlay: Overlay, requirements: set[str]) -> bool:
         return False
     constraints = site.worktree.folder / "constraints.txt"
     constraints.write_text("".join(f"{name}=={version}\n" for name, version in _pins(overlay.projects).items()))
-    python, has_pip = str(overlay.venv / "bin" / "python"), "pip" in overlay.base.installed
+    python = shlex.quote(str(overlay.venv / "bin" / "python"))
+    has_pip = "pip" in overlay.base.installed
     if has_pip or not shutil.which("uv"):
-        pip = [python, "-I", "-m", "pip"] if has_pip else ["pip3", "--python", python]
-        installer = [*pip, "install", "--retries=1", "--no-compile"]
+        installer = f"{python} -I {'-m pip' if has_pip else _USERS_PIP} install --retries=1 --no-compile"
     else:
-        installer = ["uv", "pip", "install", "--python", python]
-    command = shlex.join([*installer, "--only-binary=:all:", "-c", str(constraints), *sorted(requirements)])
+        installer = f"uv pip install --python {python}"
+    command = f"{installer} --only-binary=:all: {shlex.join(['-c', str(constraints), *sorted(requirements)])}"
     env = {"UV_HTTP_RETRIES": "1", "XDG_CONFIG_HOME": os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")}
     return await site.execute(command, overlay.folder, network=True, env=env)
 
