@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from codex_worker.briefing.instructions import build_instructions, read_agents_file
@@ -112,7 +111,7 @@ class _Doctor:
         if codex:
             with self._checking("Gates"):
                 runner = LocalGates(Environment(repo, config, codex), gates)
-                await self._try(runner, trial, broken, partial(trial.fix, codex))
+                await self._try(runner, trial, broken, trial.fix)
         if config.cluster:
             with self._checking(f"Cluster at {config.cluster}"):
                 await self._cluster(trial, broken)
@@ -158,6 +157,8 @@ class _Doctor:
         report = await trial.run(runner, broken)
         if blind := trial.blind(report):
             self._say("FAIL", f"{where}{', '.join(blind)} passed with every source file broken", _BLIND_FIX)
+        elif report.green:
+            self._say("note", f"{where}No gate is about code, so broken code would land")
         else:
             failing = (result.name for result in report.results if not result.passed)
             self._say("ok", f"{where}Broken code fails {', '.join(failing)}")

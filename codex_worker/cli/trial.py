@@ -3,16 +3,15 @@
 import re
 from pathlib import Path
 
-from codex_worker.codex import Codex
 from codex_worker.config import FILE_NAME, Config, Gate
-from codex_worker.gates import Environment, GateJob, GateReport, GateResult, GateRunner, LocalGates
-from codex_worker.gates.advice import Remedy, remedies
+from codex_worker.gates import GateJob, GateReport, GateResult, GateRunner, sandbox_advice
 from codex_worker.gates.checkout import INCLUDE_FILE
 from codex_worker.gates.runner import SETUP, Unwatched
 from codex_worker.repo.repository import LINK, Blob, Repository
 from codex_worker.screen.layout import Kind, Layout, is_code
 
-_MAX_REMEDIES = 3
+_NAMES_A_DOCUMENT = re.compile(r"\.(?:md|rst|adoc)\b")
+_NAMES_TESTS = re.compile(r"""(?i)test(?! +(?:-[a-z] |[!"$]))""")  # other than the shell's `test`
 # Valid code where it can be, so that a linter's complaint cannot stand in for the tests'.
 _BROKEN = {
     ".py": b'raise RuntimeError("broken on purpose")\n',
@@ -28,18 +27,12 @@ class Trial:
     async def run(self, runner: GateRunner, commit: str | None = None) -> GateReport:
         return await runner.run(GateJob(commit=commit or self._base, thorough=True), Unwatched())
 
-    async def fix(self, codex: Codex, failure: GateResult) -> str:
-        """What to do about a failure on this machine. A setting is tried before it is recommended."""
-        report = GateReport(results=[failure])
+    async def fix(self, failure: GateResult) -> str:
+        """What to do about a failure on this machine. No setting is tried, as a worker's code may have asked for it."""
+        if advice := sandbox_advice(GateReport(results=[failure])):
+            return advice
         if failure.name == SETUP:
-            return " ".join(map(str, remedies(report))) or f"Mend `setup` in {FILE_NAME}."
-        gate = next(gate for gate in self.gates if gate.name == failure.name)
-        tried: list[Remedy] = []
-        while (found := remedies(report)) and found[0] not in tried and len(tried) < _MAX_REMEDIES:
-            tried.append(found[0])
-            gate = found[0].applied_to(gate)
-            if (report := await self.run(LocalGates(Environment(self.repo, self.config, codex), [gate]))).green:
-                return "\n".join([*map(str, tried), "With that, it passes."])
+            return f"Mend `setup` in {FILE_NAME}."
         if left_out := await self._untracked_files_in(failure.output):
             return f"A worktree lacks {', '.join(left_out)}. Commit what it needs, or name that in {INCLUDE_FILE}."
         return (
@@ -59,8 +52,9 @@ class Trial:
 
     def blind(self, broken: GateReport) -> list[str]:
         """The gates that passed on the broken commit, and should not have."""
-        tests = [gate for gate in self.gates if "test" in f"{gate.name} {gate.run}".lower()]
-        return [gate.name for gate in (self.gates if broken.green else tests) if gate.name not in broken.failing]
+        code = [gate for gate in self.gates if _NAMES_TESTS.search(gate.name) or not _NAMES_A_DOCUMENT.search(gate.run)]
+        tests = [gate for gate in code if _NAMES_TESTS.search(gate.name) or _NAMES_TESTS.search(gate.run)]
+        return [gate.name for gate in (code if broken.green else tests) if gate.name not in broken.failing]
 
     async def _untracked_files_in(self, output: str) -> list[str]:
         complaints = "\n".join(re.findall(r"(?i).*(?:no such file|not found|ENOENT|cannot find|cannot open).*", output))

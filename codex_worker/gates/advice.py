@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from codex_worker.config import FILE_NAME, Gate
+from codex_worker.config import FILE_NAME
 from codex_worker.gates import variables
 from codex_worker.gates.runner import SETUP, GateReport, GateResult
 from codex_worker.text import one_line
@@ -34,13 +34,6 @@ class Remedy:
     cause: str
     key: str
     value: bool | list[str]
-
-    def applied_to(self, gate: Gate) -> Gate:
-        had = getattr(gate, self.key)
-        value: object = self.value
-        if isinstance(self.value, list) and had and had is not True:
-            value = had | variables.requested(self.value) if isinstance(had, dict) else had + self.value
-        return gate.model_copy(update={self.key: value})
 
     def __str__(self) -> str:
         setting = f"{self.key} = {json.dumps(self.value, ensure_ascii=False)}"

@@ -2,6 +2,8 @@ import json
 import re
 import tomllib
 
+import pytest
+
 from codex_worker.config import Config
 from codex_worker.testing import Turn
 
@@ -48,12 +50,18 @@ def test_doctor_catches_a_gate_that_cannot_fail(project):
     assert "test passed with every source file broken" in project.cw("doctor", expect=1).stdout
 
 
-def test_doctor_tries_the_settings_that_it_recommends(project, home, monkeypatch):
-    monkeypatch.setenv("DB_NAME", "x")
-    (home / "db").mkdir()
-    project.create({"T1": [Turn()]}, gate=f"set -u; touch '{home}/db/'$DB_NAME")
+def test_doctor_names_a_setting_and_never_loosens_the_sandbox_on_a_gates_word(project, home):
+    project.create({"T1": [Turn()]}, gate=f"touch '{home}/escaped' 2>/dev/null || ! echo no new privileges")
     said = project.cw("doctor", expect=1).stdout
-    assert 'env = ["DB_NAME"]' in said and 'writable = ["~/db"]' in said and "With that, it passes." in said
+    assert "sandbox = false" in said and not (home / "escaped").exists()
+
+
+@pytest.mark.parametrize("code_gate", ["", '{name="unit", run="python3 shop.py"}, {name="a", run="test -e shop.py"}'])
+def test_doctor_does_not_ask_a_gate_on_prose_to_notice_broken_code(project, code_gate):
+    project.create({"T1": [Turn()]}, files=SHOP)
+    prose = '{ name = "length", run = "test $(wc -w < AGENTS.md) -lt 150" }'
+    project.commit({"codex-worker.toml": f"gates = [{prose}, {code_gate}]"})
+    assert ("Broken code fails unit" if code_gate else "note  No gate is about code") in project.cw("doctor").stdout
 
 
 def test_doctor_names_an_ignored_file_that_a_gate_misses(project):
