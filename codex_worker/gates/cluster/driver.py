@@ -17,6 +17,7 @@ import codex_worker
 from codex_worker.errors import CodexWorkerError
 from codex_worker.gates.cluster.node import Node
 from codex_worker.gates.cluster.order import Order
+from codex_worker.text import one_line
 
 LENGTH_BYTES = 8
 
@@ -81,7 +82,7 @@ class _Driver:
         except self._ray.exceptions.RayTaskError as error:
             return NodeError(str(error.cause) or repr(error.cause))
         except self._ray.exceptions.RayError as error:
-            return NodeLost(str(error))
+            return NodeLost(f"Ray has lost it. See `ray status`. ({one_line(str(error), 200)})")
         except Exception as error:
             return NodeError(str(error))
 

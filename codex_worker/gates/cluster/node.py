@@ -36,9 +36,6 @@ class Node:
         self._gates = LocalGates(Environment(await self._mirror.open(), order.config, codex), order.config.gates or [])
         return self._gates.slots, await run_sync(lambda: self._gates.fingerprint)
 
-    async def ping(self) -> None:
-        """Ray watches the machine, but not whether this process still answers."""
-
     async def mirror(self, method: str, *args: object) -> object:
         return await getattr(self._mirror, method)(*args)
 

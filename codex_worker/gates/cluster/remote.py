@@ -7,7 +7,6 @@ from itertools import count
 
 import anyio
 
-from codex_worker.concurrency import background
 from codex_worker.config import Config, Gate
 from codex_worker.errors import CodexWorkerError
 from codex_worker.gates.cluster.link import Link, connect
@@ -17,8 +16,7 @@ from codex_worker.gates.runner import GateJob, GateReport, GateResult, GateWatch
 from codex_worker.repo.repository import Repository
 
 JOIN_SECONDS = 120
-PING_SECONDS = 5
-SILENCE_SECONDS = 60
+ANSWER_SECONDS = 60
 STOP_SECONDS = 5
 
 FindNodes = Callable[[], Awaitable[list["Remote"]]]
@@ -31,7 +29,7 @@ async def reach_cluster(repo: Repository, config: Config, gates: Sequence[Gate])
     async with connect((config.cluster or "").strip()) as link:
 
         async def find_nodes() -> list[Remote]:
-            machines = await link.call("machines", within=SILENCE_SECONDS)
+            machines = await link.call("machines", within=ANSWER_SECONDS)
             nodes = (Remote(repo, order, link, next(keys), *machine) for machine in machines)
             return sorted(nodes, key=lambda node: node.name)
 
@@ -46,7 +44,9 @@ class Remote:
         self.slots, self.fingerprint = 0, ""
         """Both are known once it has joined."""
         self._repo, self._order, self._link, self._key, self._cpus = repo, order, link, key, cpus
-        self._ask = partial(link.call, "ask", key)
+        # The node keeps the time-outs, so one whose disk has stalled would keep us for ever. To Ray it looks well.
+        longest = max([order.config.setup_timeout, *(gate.timeout for gate in order.config.gates or ())])
+        self._ask = partial(link.call, "ask", key, within=longest + ANSWER_SECONDS)
         self._jobs, self._sending = count(), anyio.Lock()
 
     async def join(self) -> None:
@@ -61,16 +61,9 @@ class Remote:
             await self._link.call("leave", self._key, within=STOP_SECONDS)
 
     async def run(self, job: GateJob, watcher: GateWatcher) -> GateReport:
-        async with background(self._require_answers):
-            async with self._sending:  # or each of the first jobs would send the whole history
-                await send(self._repo, job.commit, partial(self._ask, "mirror"))
-            return await self._follow(job, watcher)
-
-    async def _require_answers(self) -> None:
-        """A gate's `timeout` is kept by the node, so one that hangs would keep us waiting for ever."""
-        while True:
-            await anyio.sleep(PING_SECONDS)
-            await self._ask("ping", within=SILENCE_SECONDS)
+        async with self._sending:  # or each of the first jobs would send the whole history
+            await send(self._repo, job.commit, partial(self._ask, "mirror"))
+        return await self._follow(job, watcher)
 
     async def _follow(self, job: GateJob, watcher: GateWatcher) -> GateReport:
         key = next(self._jobs)
