@@ -16,7 +16,7 @@ import pytest
 from anyio.to_thread import run_sync
 
 import codex_worker
-from codex_worker.concurrency import background, both
+from codex_worker.concurrency import background, both, task_group
 from codex_worker.config import Config, Gate
 from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.gates import GateJob
@@ -116,6 +116,21 @@ async def test_two_jobs_run_side_by_side_and_their_output_streams(cluster, check
     assert {watcher.nodes[0] for watcher in watchers} == {node.name for node in cluster.live}
     assert "ray" not in sys.modules and capfd.readouterr() == ("", "")
     assert (signal.getsignal(signal.SIGTERM), dict(os.environ)) == (handler, environment)
+
+
+async def test_each_verdict_is_that_of_its_own_commit_among_jobs_that_share_a_node_or_are_cancelled(cluster, checkout):
+    commits, seen = [checkout.commit({"n": str(n)}) for n in range(12)], {}
+
+    async def gate(n):
+        with anyio.move_on_after(n / 20 if n % 3 == 0 else None):
+            watcher = Watcher()
+            report = await runner.run(GateJob(commit=commits[n]), watcher)
+            seen[n] = watcher.printed.decode(), report.green
+
+    async with runner_for(checkout.root, "cat n; exit $(($(cat n) % 2))", gate_jobs=6) as runner, task_group() as group:
+        for n in range(len(commits)):
+            group.start_soon(gate, n)
+    assert len(seen) >= 8 and seen == {n: (str(n), n % 2 == 0) for n in seen}
 
 
 async def test_gates_are_sandboxed_and_cancelling_ends_them(cluster, checkout):
