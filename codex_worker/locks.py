@@ -18,7 +18,10 @@ def locked(path: Path, *, wait: bool = False, shared: bool = False) -> Iterator[
             ours = True
         except BlockingIOError:
             ours = False
-        yield ours
+        try:
+            yield ours
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # a child that another thread is just starting shares the open file
 
 
 @asynccontextmanager

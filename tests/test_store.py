@@ -7,6 +7,7 @@ import pytest
 
 from codex_worker.errors import AlreadyRunning, SetupError
 from codex_worker.events import Notice
+from codex_worker.locks import locked
 from codex_worker.records import TaskRecord
 from codex_worker.store import FORMAT_VERSION, Store
 
@@ -64,3 +65,16 @@ def test_an_event_that_names_a_file_in_another_encoding_is_stored(tmp_path):
     with Store(tmp_path, create=True) as store:
         store.append(1, Notice(text=os.fsdecode(b"caf\xe9")))
         assert [event.text for _, event in store.events(1)] == ["caf?"]
+
+
+def test_a_lock_is_free_at_once_though_a_child_was_being_started(tmp_path):
+    """Until it has started its program, a child holds a copy of each of our open files."""
+    reading, writing = os.pipe()
+    with locked(tmp_path / "lock"):
+        if not (child := os.fork()):
+            os.read(reading, 1)
+            os._exit(0)
+    with locked(tmp_path / "lock") as ours:
+        os.write(writing, b".")
+        os.waitpid(child, 0)
+        assert ours
