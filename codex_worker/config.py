@@ -177,7 +177,7 @@ class Config(Table):
             raise SetupError(f"{FILE_NAME}: {_explain(error)}") from error
 
     def overridden(self, **options: object) -> Self:
-        """This config with the command's options, where given, on top."""
+        """This config with `options`, such as the command's, on top where they are not None."""
         given = {key: value for key, value in options.items() if value is not None}
         try:
             return self.model_validate(dict(self) | given)

@@ -42,7 +42,7 @@ class Trial:
 
     async def broken_commit(self) -> str | None:
         """The base with all of its source code broken, and its tests and their set-up whole."""
-        layout = Layout(self.config.model_copy(update={"gates": self.gates}))
+        layout = Layout(self.config.overridden(gates=self.gates))
         files = await self.repo.files(self._base)
         sources = [path for path in files if is_code(path) and layout.kind(path) is Kind.SOURCE]
         texts = {path: _BROKEN.get(Path(path).suffix, _GARBAGE) for path in sources if Path(path).name != "setup.py"}

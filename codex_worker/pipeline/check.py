@@ -33,7 +33,7 @@ async def check(folder: Path, base: str, head: str = "HEAD", emit: Emit = lambda
     base, head = await _commit(repo, base), await _commit(repo, head)
     base = await repo.git.maybe("merge-base", base, head) or base
     gates, codex = choose_gates(repo.root, config), Codex.find()
-    screen = Screen(repo, config, gates)
+    screen = Screen(repo, config.overridden(gates=gates))
     seen, _ = await both(lambda: screen.inspect(base, head), lambda: require_sandbox(codex))
     # A store of its own: a check runs every gate anew, and leaves a live run alone.
     with tempfile.TemporaryDirectory() as scratch, Store(Path(scratch)) as store:

@@ -64,7 +64,7 @@ async def conduct(inspect: Inspect, reviewer: Reviewer | None, listener: Emit, e
     project, plan, assignments = read
     repo, config, options = project.repo, project.config, project.options
     backend = await open_backend(config.backend, codex)
-    environment, screen = Environment(repo, config, codex), Screen(repo, config, project.gates)
+    environment, screen = Environment(repo, config, codex), Screen(repo, config.overridden(gates=project.gates))
     reviews = await anyio.to_thread.run_sync(Reviews, repo, config, codex, reviewer)
 
     async with AsyncExitStack() as stack:

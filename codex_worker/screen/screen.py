@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from anyio.to_thread import run_sync
 
-from codex_worker.config import Config, Gate
+from codex_worker.config import Config
 from codex_worker.repo.repository import FILE, Blob, Repository
 from codex_worker.screen.answers import answer_findings
 from codex_worker.screen.base_tests import BaseTests
@@ -40,11 +40,12 @@ class Inspection(Value):
 
 
 class Screen:
-    def __init__(self, repo: Repository, config: Config, gates: Sequence[Gate] = ()) -> None:
+    def __init__(self, repo: Repository, config: Config) -> None:
+        """`config` must name the gates, detected ones too: the scripts that they run are not source."""
         self._repo = repo
         self._layout = Layout(config)
         self._protection = Protection(repo.root, config)
-        self._commands = {gate.name: gate.run for gate in gates}
+        self._commands = {gate.name: gate.run for gate in config.gates or ()}
 
     async def inspect(
         self, base: str, head: str, *, owns: Sequence[str] = (), allow: Sequence[str] = (), nested: Sequence[str] = ()

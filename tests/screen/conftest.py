@@ -12,8 +12,7 @@ class Change:
     def __init__(self, checkout, before, after, config, options):
         self.checkout = checkout
         self.base, self.head = checkout.commit(before), checkout.commit(after)
-        config = Config(**config)
-        self.screen = Screen(Repository.locate(checkout.root), config, config.gates or ())
+        self.screen = Screen(Repository.locate(checkout.root), Config(**config))
         self.seen = anyio.run(lambda: self.screen.inspect(self.base, self.head, **options))
 
     @property
