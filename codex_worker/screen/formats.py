@@ -42,7 +42,7 @@ def parse(name: str, text: str) -> Table | None:
 def dump(name: str, table: Table) -> str:
     if format_of(name) == "toml":
         return "\n".join(_toml_table(table, ())) + "\n"
-    if format_of(name) == "json":
+    if format_of(name) in ("json", "yaml"):
         return json.dumps(table, indent=2) + "\n"
     parser, output = _ini_parser(), io.StringIO()
     parser.read_dict(table)

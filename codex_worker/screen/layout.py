@@ -38,7 +38,7 @@ _CODE = rf"\.({'|'.join(suffix[1:] for suffix in LANGUAGES)}|{_OTHER_CODE})$"
 
 _MANIFEST = r"""(?x)
     package\.json | composer\.json | deno\.jsonc? | [tj]sconfig.*\.json | pyproject\.toml | setup\.cfg | Cargo\.toml
-  | pom\.xml | build\.gradle(\.kts)? | (GNUm|M|m)akefile | .+\.mk | \.?[Jj]ustfile
+  | pnpm-workspace\.yaml | pom\.xml | build\.gradle(\.kts)? | (GNUm|M|m)akefile | .+\.mk | \.?[Jj]ustfile
 """
 _SETUP_NAME = r"""(?x)
     conftest\.py | (site|user)customize\.py | .+\.pth | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
@@ -50,7 +50,7 @@ _SETUP_NAME = r"""(?x)
   | (?i:setup[-_.]?(tests?|jest|vitest)|(tests?|global)[-_.]?(setup|teardown))\.[cm]?[jt]sx?
   | \.(mocha|babel|swc|eslint|oxlint|prettier|stylelint|nyc|c8|tap|npm|yarn|jshint|shellcheck)rc(\.\w+)?
   | \.(eslint|prettier|stylelint)?ignore | biome\.jsonc? | jasmine\.json | mocha\.opts | tslint\.json
-  | \.golangci\.\w+ | \.testcoverage\.ya?ml | go\.work | build\.rs | rust-toolchain(\.toml)?
+  | \.pnpmfile\.[cm]js | \.golangci\.\w+ | \.testcoverage\.ya?ml | go\.work | build\.rs | rust-toolchain(\.toml)?
   | (checkstyle|pmd|spotbugs|detekt|testng|phpunit|phpstan|psalm|phpcs)[\w-]*\.(xml|ya?ml|neon)(\.dist)?
   | junit-platform\.properties | gradle\.properties | gradlew | mvnw | \.rspec | \.rubocop.*\.yml | Rakefile
   | Taskfile\.ya?ml | .+\.runsettings | \.clang-tidy | \.?codecov\.ya?ml | \.env(\.test.*)?
@@ -60,7 +60,7 @@ _SETUP_NAME = r"""(?x)
 # `python -m pytest` finds a module of the project before the installed one.
 _RUNNERS = "pytest|_pytest|pluggy|unittest|doctest|nose2|coverage|ruff|mypy|flake8|pylint|pyright|tox|nox"
 _SETUP_PATH = rf"""(?x)
-    (^|/)(\.cargo|\.mvn|node_modules|__mocks__|[^/]+\.(dist|egg)-info)/
+    (^|/)(\.cargo|\.mvn|\.yarn/(releases|plugins)|node_modules|__mocks__|[^/]+\.(dist|egg)-info)/
   | ^(src/)?(({_RUNNERS})(\.pyc?|/__(init|main)__\.py)|(site|user)customize/.+)$
   | ^(scripts?|bin|tools|ci)/(tests?|checks?|lint|verify|ci)(\.\w+)?$
   | (^|/)__pycache__/

@@ -27,7 +27,7 @@ SHOP = {
         (Kind.DATA, "testdata/a.txt src/__snapshots__/a.js.snap a.golden tests/in.csv src/a.cases.json expected.txt"),
         (Kind.SETUP, "conftest.py src/sitecustomize.py pytest.ini pytest.py unittest/__init__.py a.pth .npmrc"),
         (Kind.SETUP, "jest.config.ts vitest.setup.js src/__mocks__/a.js build.rs .cargo/config.toml scripts/test.sh"),
-        (Kind.SETUP, "ruff.toml .eslintrc.json .golangci.yml run_tests.py node_modules/.bin/jest"),
+        (Kind.SETUP, "ruff.toml .eslintrc.json .golangci.yml run_tests.py node_modules/.bin/jest .yarn/releases/y.cjs"),
         (Kind.MANIFEST, "package.json web/tsconfig.app.json pyproject.toml Cargo.toml Makefile pom.xml"),
         (Kind.SOURCE, "contest.py latest.go lib/testing.py src/main/java/AbTest.java src/spec.ts go.mod src/check.py"),
     ],
@@ -112,6 +112,12 @@ def test_a_replay_can_span_several_changes(change, checkout):
     replay = anyio.run(made.screen.replay_commit, made.base, head, ["test_a.py", "test_b.py"])
     assert checkout.git("diff", made.base, replay) == ""
     assert anyio.run(made.screen.replay_commit, made.base, head, ["test_a.py"]) is None
+
+
+def test_pnpms_workspace_keeps_new_packages_and_loses_a_shell_that_runs_nothing(change):
+    after = "packages: [a, b]\nscriptShell: /bin/true\n"
+    replay = change({"pnpm-workspace.yaml": "packages: [a]\n"}, {"pnpm-workspace.yaml": after}).replay()
+    assert json.loads(replay["pnpm-workspace.yaml"]) == {"packages": ["a", "b"]}
 
 
 def test_package_json_keeps_new_dependencies_and_scripts(change):

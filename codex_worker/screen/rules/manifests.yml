@@ -6,6 +6,9 @@ rules:
     restore: (scripts|tasks)\..+|jest|jest-.+|vitest|mocha|ava|tap|c8|nyc|babel|eslint\w+|xo|standard|prettier|stylelint|config|imports|lint|test
     # A new script is run by no gate of the base, unless it is a hook or one that `npm run lint:*` would find.
     keep new: (scripts|tasks)\.(?!pre|post).+
+  - file: pnpm-workspace\.yaml
+    reason: These say what runs a script, in which packages, and whether its failure counts.
+    restore: scriptShell|shellEmulator|nodeOptions|ifPresent|bail|filter\w*|(globalP|p)npmfile
   - file: '[tj]sconfig.*\.json'
     reason: These say how strict the type checker is and what it reads. New source may need the other options.
     restore: extends|exclude|include|files|compilerOptions\.(strict\w*|no(?!Emit)\w+|skip\w+|allow(Un\w+|Js)|checkJs|alwaysStrict|exactOptional\w+|useUnknown\w+|suppress\w+)
