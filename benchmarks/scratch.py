@@ -60,15 +60,22 @@ class Scratch:
             raise SystemExit(f"{argv} ended with {done.returncode}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
         return Cost(time.monotonic() - began, _busy_elsewhere() - busy, done.stdout)
 
-    def with_make(self, names: list[str], gate: str, jobs: int, depends: Mapping[str, str] = {}) -> Cost:
-        """The careful script: a worktree a task, and rebase, gate and fast-forward under one lock."""
+    def with_make(
+        self, names: list[str], gate: str, jobs: int, depends: Mapping[str, str] = {}, *, reuse: bool = False
+    ) -> Cost:
+        """The careful script: a worktree a task, and rebase, gate and fast-forward under one lock.
+
+        With `reuse`, it takes the first of its earlier worktrees that is free.
+        """
+        choose = "n=1; until exec 8>../work-$$n.lock; flock -n 8; do n=$$((n+1)); done" if reuse else "n=$@"
         (self.folder / "Makefile").write_text(
             f".SHELLFLAGS = -ec\n.ONESHELL:\nall: {' '.join(names)}\n"
             + "".join(f"{name}: {dependency}\n" for name, dependency in depends.items())
             + f"{' '.join(names)}:\n"
-            "\tflock ../adding git worktree add -q --detach --no-checkout ../work-$@ main\n"
-            "\tcd ../work-$@; git checkout -q -f\n"
-            f"\t{' '.join(CODEX_EXEC)} '<$@>'\n"
+            f"\t{choose}\n"
+            "\ttest -d ../work-$$n || flock ../adding git worktree add -q --detach --no-checkout ../work-$$n main\n"
+            f"\tcd ../work-$$n; git checkout -q -f --detach main{'; git clean -qfdx' * reuse}\n"
+            f"\t{' '.join(CODEX_EXEC)} '<$@>' 8>&-\n"
             "\tgit add -A; git commit -qm $@\n"
             "\texec 9>../landing; flock 9\n"
             f"\tgit rebase -q main; {gate}; git -C ../repo merge -q --ff-only $$(git rev-parse HEAD)\n"
