@@ -20,6 +20,8 @@ class Change:
     """Tests that it touched. It lands only if the gates also pass with those put back."""
     needs: frozenset[str] = frozenset()
     """Unlanded changes that it must not land without."""
+    urgent: bool = False
+    """Another task, or the end of the run, is waiting for it."""
 
 
 @dataclass(frozen=True)

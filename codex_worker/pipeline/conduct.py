@@ -83,8 +83,8 @@ async def conduct(inspect: Inspect, reviewer: Reviewer | None, listener: Emit, e
             async with background() as group:
                 crew = Crew(environment, backend, scheduler, bell, group)
                 stack.callback(crew.close)
-                shop = Workshop(project, ledger, crew, gates, screen, reviews, merger, Prompts(repo.root))
-                run = Run(shop, scheduler, bell, group)
+                shop = Workshop(project, ledger, scheduler, crew, gates, screen, reviews, merger, Prompts(repo.root))
+                run = Run(shop, bell, group)
                 _carry_over(ledger, earlier, assignments)
                 await run.admit(assignments)
                 await run.carry_out_decisions()

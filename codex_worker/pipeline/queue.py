@@ -209,8 +209,13 @@ class MergeQueue:
         return None
 
     def _overtaken_by(self, job: Job, now: float) -> Job | None:
-        """The youngest run, if `job` covers it and would wait longer for a slot than that run has been going."""
-        gates = [running for running in list(self.running)[1:] if not running.replay]
+        """The youngest run, if `job` covers it and would wait longer for a slot than that run has been going.
+
+        The oldest is left to finish, so that something lands, unless it has no urgent change and `job` has.
+        """
+        first_urgent = next((n for n, candidate in enumerate(self.line) if candidate.change.urgent), 0)
+        unhurried = {Job(candidate.commit) for candidate in self.line[:first_urgent]}
+        gates = [run for n, run in enumerate(self.running) if not run.replay and (n > 0 or run in unhurried)]
         if not gates or not self.line or job != Job(self.line[-1].commit) or any(self._failing()):
             return None
         wait = next(iter(self.running.values())) + self._gate_seconds - now

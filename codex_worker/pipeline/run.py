@@ -13,7 +13,6 @@ from codex_worker.pipeline.crew import SPARE_SEATS, Fitting
 from codex_worker.pipeline.decisions import decide
 from codex_worker.pipeline.preflight import Assignment
 from codex_worker.pipeline.recovery import reconcile
-from codex_worker.pipeline.scheduler import Scheduler
 from codex_worker.pipeline.task import TaskLife
 from codex_worker.pipeline.workshop import Workshop
 from codex_worker.records import Decision, TaskRecord
@@ -30,8 +29,8 @@ class _Life:
 
 
 class Run:
-    def __init__(self, shop: Workshop, scheduler: Scheduler, bell: Bell, group: TaskGroup) -> None:
-        self._shop, self._scheduler, self._bell, self._group = shop, scheduler, bell, group
+    def __init__(self, shop: Workshop, bell: Bell, group: TaskGroup) -> None:
+        self._shop, self._scheduler, self._bell, self._group = shop, shop.scheduler, bell, group
         self._ledger, self._store = shop.ledger, shop.ledger.store
         self._assignments: dict[str, Assignment] = {}
         self._outside: dict[str, State] = {}  # dependencies that this run has not taken

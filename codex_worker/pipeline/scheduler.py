@@ -55,6 +55,14 @@ class Scheduler:
     def is_supported(self, name: str, available: Set[str]) -> bool:
         return all(dependency in available for dependency in self._tasks[name].depends)
 
+    def is_awaited(self, name: str) -> bool:
+        """Whether no turn is left to take, or some task waits for `name` and for no turn of another."""
+        if not (turns := self.working | self._asking):
+            return True
+        turns |= self.waiting
+        depends = (self._tasks[other].depends for other in self.waiting)
+        return any(name in names and turns.isdisjoint(names) for names in depends)
+
     def end(self, name: str) -> None:
         self.live.discard(name)
         self.release(name)

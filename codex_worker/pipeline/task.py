@@ -125,6 +125,7 @@ class TaskLife:
             message=self._shop.prompts.commit_message(self._task, record.account, proof),
             replay=() if work.replayed else seen.replay_paths,
             needs=self._ledger.unlanded(self._assignment.depends),
+            urgent=self._shop.scheduler.is_awaited(self._task.id),
         )
         match outcome := await self._shop.merger.submit(change):
             case OnBranch():

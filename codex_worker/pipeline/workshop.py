@@ -12,6 +12,7 @@ from codex_worker.pipeline.gatekeeper import Gatekeeper
 from codex_worker.pipeline.ledger import Ledger
 from codex_worker.pipeline.merger import Merger
 from codex_worker.pipeline.preflight import Project
+from codex_worker.pipeline.scheduler import Scheduler
 from codex_worker.review import Reviews
 from codex_worker.screen import Screen
 from codex_worker.values import Usage
@@ -21,6 +22,7 @@ from codex_worker.values import Usage
 class Workshop:
     project: Project
     ledger: Ledger
+    scheduler: Scheduler
     crew: Crew
     gates: Gatekeeper
     screen: Screen

@@ -121,7 +121,8 @@ class World:
         commit = self.commit(base, patch)
         self.patches[commit] = patch
         needs = frozenset(dep for dep in self.by_id[name].depends if self.states[dep] != "done")
-        self.submit(Change(name, base, commit, files, replay=("tests",) * touches_tests, needs=needs))
+        urgent = self.scheduler.is_awaited(name)
+        self.submit(Change(name, base, commit, files, replay=("tests",) * touches_tests, needs=needs, urgent=urgent))
 
     def end_job(self, job):
         thorough = self.jobs.pop(job)

@@ -2,7 +2,6 @@
 
 import random
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -100,16 +99,28 @@ def test_a_run_behind_a_red_candidate_is_cancelled():
     assert queue.next(2).job == Job("c0")
 
 
-@pytest.mark.parametrize(("arrival", "step"), [(2, Cancel(Job("c1"))), (8, None)])
-def test_a_run_that_has_just_begun_gives_way_to_a_newer_candidate(arrival, step):
+def step_after(arrivals, slots, urgent=()):
+    """What the queue does as the last of these changes arrives, with a gate that takes 10 seconds."""
     queue = MergeQueue("base")
-    queue.gated(queue.next(2).job, GateReport(results=[GateResult(name="test", passed=True, seconds=10)]))
-    for n, now in enumerate([0, 1, arrival]):
-        queue.submit(Change(f"T{n}", "base", f"w{n}", frozenset()))
-        merge = queue.next(2, now)
+    queue.gated(queue.next(slots).job, GateReport(results=[GateResult(name="test", passed=True, seconds=10)]))
+    for n, now in enumerate(arrivals):
+        queue.submit(Change(f"T{n}", "base", f"w{n}", frozenset(), urgent=n in urgent))
+        merge = queue.next(slots, now)
         queue.merged(Candidate(merge.change, merge.onto, f"c{n}"))
-        last = queue.next(2, now)
-    assert last == step
+        step = queue.next(slots, now)
+    return step
+
+
+def test_a_run_that_has_just_begun_gives_way_to_a_newer_candidate():
+    assert step_after([0, 1, 2], slots=2) == Cancel(Job("c1"))
+    assert step_after([0, 1, 8], slots=2) is None
+
+
+def test_the_only_run_gives_way_to_an_urgent_change_and_to_no_other():
+    assert step_after([0, 4], slots=1, urgent=[1]) == Cancel(Job("c0"))
+    assert step_after([0, 6], slots=1, urgent=[1]) is None
+    assert step_after([0, 4], slots=1, urgent=[0, 1]) is None
+    assert step_after([0, 4], slots=1) is None
 
 
 def test_the_gate_of_the_base_gives_way_to_a_change():
@@ -147,6 +158,18 @@ def test_tasks_that_own_the_same_files_take_turns():
     assert scheduler.begin(set()) == ["A", "C"]
     scheduler.end("A")
     assert scheduler.begin({"A"}) == ["B"]
+
+
+def test_the_last_of_a_phase_is_awaited_and_so_is_the_last_of_all():
+    scheduler = scheduler_for(task("A"), task("B"), task("Lone"), task("Next", ["A", "B"]), workers=3)
+    for name in scheduler.begin(set()):
+        scheduler.ask(name)
+    scheduler.grant()
+    awaited = []
+    for name in ("A", "B", "Lone"):
+        scheduler.release(name)
+        awaited.append(scheduler.is_awaited(name))
+    assert awaited == [False, True, True]
 
 
 def test_a_failure_dooms_only_what_depends_on_it():
