@@ -16,10 +16,11 @@ GATE = f"sleep {GATE_SECONDS}"
 
 
 class Draw:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, *, flat: bool = False) -> None:
         dice = random.Random(f"landing {seed}")
         self.think = {f"T{n}": min(dice.gammavariate(2, 3.5) + 0.5, 25) for n in range(TASKS)}
-        self.depends = {f"T{n}": f"T{dice.randrange(n)}" for n in dice.sample(range(WORKERS, TASKS), TASKS // 3)}
+        dependants = [] if flat else dice.sample(range(WORKERS, TASKS), TASKS // 3)
+        self.depends = {f"T{n}": f"T{dice.randrange(n)}" for n in dependants}
 
     def limit(self, bare_turn: float) -> float:
         def landed_at(name: str | None) -> float:
@@ -28,7 +29,7 @@ class Draw:
         spread = (sum(self.think.values()) + TASKS * bare_turn) / WORKERS + GATE_SECONDS
         return max(spread, *map(landed_at, self.think))
 
-    def seconds(self, *, make: bool = False, replay: bool = False) -> float:
+    def seconds(self, *, make: bool = False, replay: bool = False, gate_jobs: int = GATE_JOBS) -> float:
         """With `replay`, every other task also adds a test to a file that the base has."""
         touching = list(self.think)[::2] if replay else []
         more = {
@@ -39,7 +40,7 @@ class Draw:
         }
         with scratch() as project:
             project.commit({f"tests/test_{name}.py": "def test_it():\n    assert f(1) == 2\n" for name in turns})
-            project.plan(turns, GATE, f"gate_jobs = {GATE_JOBS}", self.depends)
+            project.plan(turns, GATE, f"gate_jobs = {gate_jobs}", self.depends)
             if make:
                 return project.with_make(list(turns), GATE, WORKERS, self.depends).seconds
             return project.run("codex-worker", "run", "--parallel", str(WORKERS)).seconds
@@ -54,15 +55,10 @@ def bare_turn() -> float:
 if __name__ == "__main__":
     turn = bare_turn()
     for seed in map(int, sys.argv[1:] or (1, 2, 3)):
-        draw = Draw(seed)
-        limit, ours, replaying, make = (
-            draw.limit(turn),
-            draw.seconds(),
-            draw.seconds(replay=True),
-            draw.seconds(make=True),
-        )
-        print(
-            f"seed {seed}: limit {limit:.1f} s; codex-worker {ours / limit:.2f}x; make -j {make / limit:.2f}x; "
-            f"with replay {replaying / ours:.2f} times as long as without",
-            flush=True,
-        )
+        draw, flat = Draw(seed), Draw(seed, flat=True)
+        limit, ours = draw.limit(turn), draw.seconds()
+        print(f"seed {seed}, with a limit of {limit:.1f} s:")
+        print(f"  codex-worker {ours / limit:.2f}x; make -j {draw.seconds(make=True) / limit:.2f}x")
+        print(f"  with one gate slot {draw.seconds(gate_jobs=1) / limit:.2f}x")
+        print(f"  with no dependencies {flat.seconds() / flat.limit(turn):.2f}x that plan's limit")
+        print(f"  with replay {draw.seconds(replay=True) / ours:.2f} times as long as without", flush=True)
