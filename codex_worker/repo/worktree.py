@@ -15,6 +15,7 @@ from pathlib import Path
 
 import anyio
 
+from codex_worker.concurrency import both
 from codex_worker.errors import GitError
 from codex_worker.repo.git import Git, nul_terminated
 from codex_worker.repo.registry import register, unregister
@@ -30,7 +31,7 @@ LEFTOVERS = (
     *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
 )
 BULK_FILES = 2000
-MAX_RESTORED_FILES = 100  # git matches each name against the whole index, so past this a plain checkout is quicker
+MAX_NAMED_PATHS = 100  # git matches each name against the whole index, so past this a plain checkout is quicker
 # Every file is checked out, and every edit is seen.
 _SETTINGS = (
     *("core.sparseCheckout=false", "core.ignoreStat=false", "core.trustctime=true", "core.checkStat=default"),
@@ -66,7 +67,7 @@ class Worktree:
         self.private = folder / "private"
         """For HOME, TMPDIR and caches."""
         self._pool = pool
-        self._hides_a_file = False
+        self._differs_unseen = False  # a tracked file may have changed in a way that no snapshot or `modified` shows
 
     @property
     def git(self) -> Git:
@@ -127,17 +128,16 @@ class Worktree:
         """Say that nothing has run here since a `reset`, a `snapshot`, or a `modified` that found nothing.
 
         The next reset then need not look at every file, if it comes through the same pool. Between two runs a person
-        or a cache cleaner may have been here.
+        or a cache cleaner may have been here. What is kept may still be changed meanwhile.
         """
-        self._note(vouched_to=None if self._hides_a_file else self._pool)
+        self._note(vouched_to=None if self._differs_unseen else self._pool)
 
     def supply(self, files: Mapping[str, bytes]) -> None:
         """Put files from the user's checkout here until the next `reset`. Unless edited, no snapshot shows them."""
         self._note(supplied=self._manifest.supplied | {name: sha256(data).hexdigest() for name, data in files.items()})
         for name, data in files.items():
-            path = self.path / name
-            if path.is_symlink() or not self._as_supplied(name):
-                self._hides_a_file |= os.path.lexists(path)
+            if not self._as_supplied(name):
+                self._differs_unseen |= os.path.lexists(self.path / name)
                 self.clear(name).write_bytes(data)
 
     def clear(self, name: str) -> Path:
@@ -146,6 +146,7 @@ class Worktree:
         for folder in Path(name).parts[:-1]:
             path /= folder
             if path.is_symlink() or path.is_file():
+                self._note(vouched_to=None)
                 path.unlink()
             path.mkdir(exist_ok=True)
         remove(self.path / name)
@@ -153,6 +154,10 @@ class Worktree:
 
     async def modified(self) -> list[str]:
         """The tracked files that differ from the commit."""
+        touched = await self.git.attempt("diff-files", "--quiet", "--ignore-submodules=all")
+        if not (touched.returncode or touched.stderr):  # of a folder that it may not read, git only warns
+            return []
+        self._differs_unseen = True  # in its line endings, say
         return list(await self._edits())
 
     async def snapshot(self) -> Snapshot:
@@ -191,22 +196,40 @@ class Worktree:
         vouched = self._pool and self._manifest.vouched_to == self._pool
         self._note(vouched_to=None)
         self.unlock()
-        if not (vouched and await self._write_differences(commit)):
+        paths, tracks_kept = await both(lambda: self._differences(commit), self._tracks_what_is_kept)
+        if any(path.endswith(".gitattributes") for path in paths):
+            # git would leave an unchanged file in the line endings that the old attributes gave it.
+            Path(self._manifest.git_dir, "index").unlink(missing_ok=True)
+            await self._clean()
+            vouched = False
+        if not vouched or tracks_kept or not await self._write_only(paths, commit):
             await self.git("checkout", "--quiet", "--force", "--detach", commit)
-        await self.git("clean", "-ffdxq", *(f"--exclude={_literal(path)}" for path in self.kept))
+        await self._clean()
         await fill_submodules(self.repo, commit, self.path)
         self._note(supplied={})
-        self._hides_a_file = False
+        self._differs_unseen = False
 
-    async def _write_differences(self, commit: str) -> bool:
-        """Check `commit` out by writing only where it differs from the index, and say whether that was done."""
+    async def _differences(self, commit: str) -> list[str]:
+        """The paths at which `commit` is not as the index has it."""
         listing = ("diff-index", "--cached", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
-        paths = [f":(literal){path}" for path in await self.git.fields(*listing, commit, "--")]
-        restore = ("restore", f"--source={commit}", "--staged", "--worktree", "--", *paths)
-        if len(paths) > MAX_RESTORED_FILES or (paths and await self.git.maybe(*restore) is None):
+        return await self.git.fields(*listing, commit, "--")
+
+    async def _tracks_what_is_kept(self) -> bool:
+        """Whether a tracked file may lie among the kept ones, which are swept without a look at the index."""
+        if not 0 < len(self.kept) <= MAX_NAMED_PATHS:
+            return bool(self.kept)
+        return bool(await self.git("ls-files", "--", *_pathspecs(self.kept)))
+
+    async def _write_only(self, paths: list[str], commit: str) -> bool:
+        """Check `commit` out by writing no more than `paths`, and say whether that was done."""
+        restore = ("restore", f"--source={commit}", "--staged", "--worktree", "--", *_pathspecs(paths))
+        if len(paths) > MAX_NAMED_PATHS or (paths and await self.git.maybe(*restore) is None):
             return False
         await self.git("update-ref", "--no-deref", "HEAD", commit)
         return True
+
+    async def _clean(self) -> None:
+        await self.git("clean", "-ffdxq", *(f"--exclude={_literal(path)}" for path in self.kept))
 
     async def _create(self, commit: str) -> None:
         await self.destroy()
@@ -226,7 +249,9 @@ class Worktree:
 
     def _as_supplied(self, name: str) -> bool:
         digest, path = self._manifest.supplied.get(name), self.path / name
-        return digest is not None and path.is_file() and sha256(path.read_bytes()).hexdigest() == digest
+        if digest is None or path.is_symlink() or not path.is_file():
+            return False
+        return sha256(path.read_bytes()).hexdigest() == digest
 
     @cached_property
     def _manifest(self) -> _Manifest:
@@ -254,6 +279,10 @@ def remove(path: Path) -> None:
             if not folder.is_symlink():
                 folder.chmod(stat.S_IRWXU)
     shutil.rmtree(path)
+
+
+def _pathspecs(paths: Iterable[str]) -> list[str]:
+    return [f":(literal){path}" for path in paths]
 
 
 def _literal(path: str) -> str:

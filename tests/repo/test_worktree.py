@@ -255,3 +255,49 @@ async def test_the_users_git_never_meets_a_half_made_worktree(checkout):
     looking.result()
     assert checkout.git("worktree", "list", "--porcelain").count(f"HEAD {base}\ndetached") == 30
     assert checkout.git("worktree", "prune", "--dry-run") == ""
+
+
+async def test_line_endings_that_git_overlooks_do_not_outlive_a_reset(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES | {".gitattributes": "* text=auto\n"}))
+    (worktree.path / "a.txt").write_bytes(b"a\r\n")
+    assert not await worktree.modified()
+    worktree.vouch()
+    await worktree.reset(base)
+    assert (worktree.path / "a.txt").read_bytes() == b"a\n"
+
+
+@pytest.mark.parametrize("vouched", [True, False])
+async def test_files_are_written_by_the_attributes_of_their_own_commit(checkout, vouched):
+    plain, other = checkout.commit(FILES), checkout.commit({"dir/.gitattributes": "*.txt eol=crlf\n"})
+    worktree = await worktree_at(checkout, plain)
+    for commit, written in ((other, b"b\r\n"), (plain, b"b\n")):
+        if vouched:
+            worktree.vouch()
+        await worktree.reset(commit)
+        assert (worktree.path / "dir/b.txt").read_bytes() == written
+
+
+async def test_a_tracked_file_that_was_swept_from_a_kept_folder_comes_back(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit({"build/notes.txt": "tracked\n"}))
+    worktree.keep(["build"])
+    worktree.vouch()
+    remove(worktree.path / "build/notes.txt")
+    await worktree.reset(base)
+    assert not await worktree.modified()
+
+
+async def test_a_tracked_link_that_was_cleared_away_comes_back(checkout):
+    (checkout.root / "config").symlink_to("dir")
+    worktree = await worktree_at(checkout, base := checkout.commit(FILES))
+    worktree.vouch()
+    worktree.clear("config/local.json")
+    await worktree.reset(base)
+    assert not await worktree.modified()
+
+
+async def test_a_link_in_place_of_a_supplied_file_is_an_edit(checkout):
+    worktree = await worktree_at(checkout, base := checkout.commit({"AGENTS.md": "rules\n"}))
+    worktree.supply({"AGENTS.md": b"rules\n"})
+    (worktree.path / "AGENTS.md").rename(worktree.path / "RULES.md")
+    (worktree.path / "AGENTS.md").symlink_to("RULES.md")
+    assert await saved_changes(worktree, base) == {"AGENTS.md": "120000", "RULES.md": "100644"}
