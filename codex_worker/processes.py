@@ -100,7 +100,7 @@ async def run(
     separate_errors: bool = False,
 ) -> Finished:
     """Run `argv` to its end, keeping a bounded part of what it prints. A daemon that it leaves is not waited for."""
-    output, errors, status = Capture(), Capture(), None
+    output, errors, status, mark = Capture(), Capture(), None, new_mark()
 
     def on_stdout(data: bytes) -> None:
         output.write(data)
@@ -112,9 +112,15 @@ async def run(
         stdin.seek(0)
         async with _drained(on_stdout) as stdout, _drained(errors.write) as stderr:
             stderr = stderr if separate_errors else stdout
-            async with spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr) as process:
-                with anyio.move_on_after(timeout):
-                    status = await process.wait()
+            child = spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, mark=mark)
+            try:
+                async with child as process:
+                    with anyio.move_on_after(timeout):
+                        status = await process.wait()
+            finally:
+                if status is None:  # a sandbox that was just starting has left the group, and would wait for ever
+                    with anyio.CancelScope(shield=True):
+                        await anyio.to_thread.run_sync(_end_marked, mark)
     return Finished(status, output.text(), errors.text())
 
 
@@ -135,10 +141,11 @@ def owned_by(name: str | Path) -> Iterator[None]:
         _end_marked(owner)
 
 
-def _end_marked(owner: str) -> None:
+def _end_marked(prefix: str) -> None:
+    """Kill what bears a mark that begins so: all of an owner's, or one child's family."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(MARK_VARIABLE, "").startswith(f"{owner}-"):
+            if process.pid != os.getpid() and process.environ().get(MARK_VARIABLE, "").startswith(prefix):
                 process.kill()
 
 

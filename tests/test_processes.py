@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import anyio
 import psutil
 import pytest
 
@@ -31,6 +32,18 @@ async def test_a_background_child_neither_delays_nor_outlives_the_command(tmp_pa
 
 async def test_a_command_that_never_ends_is_stopped(tmp_path):
     assert (await sh("yes", tmp_path, timeout=0.2)).status is None
+
+
+async def test_what_left_the_group_ends_with_a_command_that_is_cut_short(tmp_path):
+    said = []
+
+    def cut_short(data):
+        said.append(data)
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        await sh("setsid sh -c 'echo $$; exec sleep 600' & wait", tmp_path, on_output=cut_short)
+    until(lambda: is_gone(int(said[0])))
 
 
 async def test_endless_output_keeps_its_start_and_end_within_bounds(tmp_path):
