@@ -21,7 +21,7 @@ async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
     if key := env.get(KEY_VARIABLE):  # only `exec` reads it by itself; the user's saved login stays as it is
         settings["cli_auth_credentials_store"] = "ephemeral"
     argv = codex.command("app-server", settings=settings)
-    async with connect(argv, cwd=worker.sandbox.folder, env=env) as server:
+    async with connect(argv, env=env) as server:
         session = _Session(server, worker)
         with understood("its answers at the start"):
             await session.open(key)
@@ -46,13 +46,14 @@ class _Session:
             await server.call("account/login/start", protocol.KeyLogin(api_key=key).sent())
         config = thread_settings(worker, (await server.call("config/read", {}))["config"])
         start = protocol.ThreadStart(
+            cwd=str(worker.sandbox.folder),
             config=config,
             model=config.get("model"),
             base_instructions=worker.instructions if worker.replace_system_prompt else None,
             developer_instructions=None if worker.replace_system_prompt else worker.instructions,
         )
         if worker.thread:
-            resume = protocol.ThreadResume(**dict(start), thread_id=worker.thread, cwd=str(worker.sandbox.folder))
+            resume = protocol.ThreadResume(**dict(start), thread_id=worker.thread)
             answer = await server.call("thread/resume", resume.sent())
         else:
             answer = await server.call("thread/start", start.sent())

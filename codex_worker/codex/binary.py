@@ -57,7 +57,7 @@ class Codex:
     def environment(self) -> dict[str, str]:
         """The environment of Codex itself, which needs the user's keys and proxies. Its commands get another."""
         kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_A_PARENT)}
-        # Codex runs outside the sandbox with a worktree as its folder, where a relative entry would find its programs.
+        # Codex starts programs in a worktree, outside the sandbox, where a relative entry would find a worker's.
         path = [entry for entry in os.get_exec_path() if Path(entry).is_absolute()]
         home = {"CODEX_HOME": str(codex_home())} if "CODEX_HOME" in kept else {}
         # There it would also run `git status` for its statistics, and with that a filter that a worker rewrote.
@@ -96,7 +96,7 @@ class Codex:
     async def _ask(self, *methods: str) -> list[Json]:
         argv = self.command("app-server", settings={"features": UNUSED_FEATURES})
         with anyio.move_on_after(ANSWER_SECONDS):
-            async with connect(argv, cwd=Path("/"), env=self.environment()) as server:
+            async with connect(argv, env=self.environment()) as server:
                 await server.call("initialize", Initialize().sent())
                 return [await server.call(method, {}) for method in methods]
         raise CodexFault(Fault("timeout", f"Codex gave no answer in {ANSWER_SECONDS} s."))

@@ -62,7 +62,7 @@ class _Session:
         if output_schema:
             argv += ["--output-schema", self._file("schema.json", json.dumps(output_schema))]
         argv += ["resume", self._thread, "-"] if self._thread else ["-"]
-        async with start(argv, cwd=worker.sandbox.folder, env=env) as child:
+        async with start(argv, env=env) as child:
             child.on_complaint = lambda line: _report_failed_server(line, progress)
             await child.write(prompt)
             await child.end_input()

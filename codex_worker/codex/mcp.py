@@ -38,7 +38,7 @@ async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
     settings = thread_settings(worker, await codex.users_config())
     argv = codex.command("mcp-server", settings=process_settings(worker))
     env = process_environment(codex, worker)
-    async with connect(argv, cwd=worker.sandbox.folder, env=env) as server:
+    async with connect(argv, env=env) as server:
         await server.call("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": CLIENT})
         await server.send({"method": "notifications/initialized"})
         yield _Session(server, worker, settings)

@@ -38,8 +38,9 @@ class KeyLogin(Message):
 
 
 class ThreadStart(Message):
-    """With no `cwd`, which would make Codex save trust in that folder, and no `sandbox`, which is in `config`."""
+    """The sandbox is in `config`, and so is the `distrust` without which Codex would save trust in `cwd`."""
 
+    cwd: str
     config: dict[str, Any]
     model: str | None = None
     approval_policy: Literal["never"] = "never"
@@ -49,7 +50,6 @@ class ThreadStart(Message):
 
 class ThreadResume(ThreadStart):
     thread_id: str
-    cwd: str
     exclude_turns: bool = True
 
 

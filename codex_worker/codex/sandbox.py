@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from codex_worker import processes
 from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, codex_home
+from codex_worker.codex.wire import NOWHERE
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
 from codex_worker.toml import toml
@@ -134,8 +135,8 @@ async def run_sandboxed(
         # Codex starts its output with a warning when its home lies in its temporary folder.
         Path(home, "tmp").mkdir()
         return await processes.run(
-            [str(codex.path), "sandbox", "--permission-profile", PROFILE, "--", *argv],
-            cwd=sandbox.folder,
+            [str(codex.path), "sandbox", "--permission-profile", PROFILE, "--cd", str(sandbox.folder), "--", *argv],
+            cwd=NOWHERE,
             env=env,
             timeout=timeout,
             on_output=on_output,

@@ -62,6 +62,8 @@ class _Opening:
         progress.thread = self._worker.thread
         progress.redact = self._worker.role.redact
         await self._settled.wait()
+        if not (folder := self._worker.sandbox.folder).is_dir():  # Codex would take the turn all the same
+            return Fault("failed", f"The folder {folder} is gone.")
         if self._outcome is None or isinstance(self._outcome, Fault):
             return self._outcome
         try:

@@ -19,6 +19,8 @@ from codex_worker.concurrency import background
 
 MAX_LINE_BYTES = 64 * 1024 * 1024
 METHOD_NOT_FOUND = -32601
+NOWHERE = Path("/")
+"""Where Codex is started. In a worktree, a version manager's shim for it or for Node would obey a worker's files."""
 
 Json = dict[str, Any]
 
@@ -92,12 +94,12 @@ class Child:
 
 
 @asynccontextmanager
-async def start(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Child]:
+async def start(argv: Sequence[str], *, env: Mapping[str, str]) -> AsyncIterator[Child]:
     """Run Codex for as long as the block does. Nothing that it started outlives that."""
     mark, older = processes.new_mark(), set(psutil.pids())
     async with AsyncExitStack() as stack:
         try:
-            process = await stack.enter_async_context(processes.spawn(argv, cwd=cwd, env=env, mark=mark))
+            process = await stack.enter_async_context(processes.spawn(argv, cwd=NOWHERE, env=env, mark=mark))
         except OSError as error:
             raise CodexFault(Fault("failed", f"Codex could not be started: {error}")) from error
         child = Child(process)
@@ -170,8 +172,8 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Connection]:
-    async with start(argv, cwd=cwd, env=env) as child:
+async def connect(argv: Sequence[str], *, env: Mapping[str, str]) -> AsyncIterator[Connection]:
+    async with start(argv, env=env) as child:
         connection = Connection(child)
         async with background(connection.listen):
             yield connection

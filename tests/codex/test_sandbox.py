@@ -108,7 +108,7 @@ async def test_the_probe_passes_and_leaves_nothing(codex, tmp_path, monkeypatch)
     ("script", "cause"),
     [
         (WITHOUT_PROXY, "no network proxy"),
-        ('shift 4; CODEX_NETWORK_PROXY_ACTIVE=1 exec "$@"', "wrote outside"),
+        ('shift 6; CODEX_NETWORK_PROXY_ACTIVE=1 exec "$@"', "wrote outside"),
         ("echo bwrap: no permission to create a namespace; exit 1", "no permission"),
     ],
 )
