@@ -52,6 +52,23 @@ async def both(first: Callable[[], Awaitable[A]], second: Callable[[], Awaitable
     return result, results[0]
 
 
+async def both_to_the_end(first: Callable[[], Awaitable[A]], second: Callable[[], Awaitable[B]]) -> tuple[A, B]:
+    """As `both`, but a failure cancels neither job. If both fail, the failure of `first` is raised."""
+    one, other = await both(lambda: _outcome(first), lambda: _outcome(second))
+    if isinstance(one, Exception):
+        raise one
+    if isinstance(other, Exception):
+        raise other
+    return one, other
+
+
+async def _outcome(job: Callable[[], Awaitable[A]]) -> A | Exception:
+    try:
+        return await job()
+    except Exception as error:
+        return error
+
+
 class Bell:
     """Wakes one loop. Rings that come while it is busy are not lost, and count as one."""
 

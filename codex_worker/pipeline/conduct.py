@@ -11,7 +11,7 @@ from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.briefing.rules import links_not_followed
 from codex_worker.codex import open_backend
-from codex_worker.concurrency import Bell, background, both
+from codex_worker.concurrency import Bell, background, both_to_the_end
 from codex_worker.config import FILE_NAME
 from codex_worker.errors import Interrupted
 from codex_worker.events import Emit, Notice, RunEnded, RunStarted, TaskSummary
@@ -60,7 +60,7 @@ async def conduct(inspect: Inspect, reviewer: Reviewer | None, listener: Emit, e
         plan = project.read_plan(project.options)
         return project, plan, project.assign(plan, project.options, only=earlier.keys if earlier else None)
 
-    read, codex = await both(read_project, ready_codex)
+    read, codex = await both_to_the_end(read_project, ready_codex)
     project, plan, assignments = read
     repo, config, options = project.repo, project.config, project.options
     backend = await open_backend(config.backend, codex)

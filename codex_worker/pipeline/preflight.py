@@ -7,7 +7,7 @@ from pathlib import Path
 
 from codex_worker.briefing.instructions import build_instructions, read_agents_file
 from codex_worker.codex import INSIDE_VARIABLE, Codex, ResolvedRole, Roles, require_sandbox
-from codex_worker.concurrency import both
+from codex_worker.concurrency import both_to_the_end
 from codex_worker.config import Config, Gate
 from codex_worker.errors import SetupError
 from codex_worker.gates import choose_gates
@@ -111,9 +111,12 @@ class Project:
 
 
 async def ready_codex() -> Codex:
-    """Codex, known to be logged in and to have a sandbox that works."""
+    """Codex, known to be logged in and to have a sandbox that works.
+
+    Let this finish. A Codex that is killed while it first indexes its old sessions refuses to start for a while.
+    """
     codex = Codex.find()
-    await both(codex.require_login, lambda: require_sandbox(codex))
+    await both_to_the_end(codex.require_login, lambda: require_sandbox(codex))
     return codex
 
 

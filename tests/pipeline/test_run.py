@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from codex_worker.codex import Codex
 from codex_worker.testing import Turn
 from tests.project import makes
 from tests.support import shim_git, until
@@ -168,3 +169,47 @@ def test_a_filter_that_a_worker_rewrote_is_not_run_by_the_git_of_codex(project, 
     project.cw("run", "--backend", backend)
     assert " D bug" in project.turns("A")[1].output
     assert not (tmp_path / "ran").exists()
+
+
+def shim_codex(monkeypatch, folder, script):
+    """Put a `codex` first on PATH that runs `script`, in which `$real` is the real one."""
+    shim = folder / "shims/codex"
+    shim.parent.mkdir()
+    shim.write_text(f'#!/bin/sh\nreal="{Codex.find().path}"\n{script}\n')
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", str(shim.parent), prepend=":")
+
+
+def test_a_mistake_in_the_project_is_named_before_one_of_codex(project, tmp_path, monkeypatch):
+    project.create({"A": [makes("a")]})
+    shim_codex(monkeypatch, tmp_path, "exit 1")
+    assert "Z9" in project.cw("run", "Z9", expect=2).stderr
+
+
+def test_bad_input_kills_no_codex_that_is_still_starting(project, tmp_path, monkeypatch):
+    project.create({"A": [makes("a")]}, config="paralel = 2")
+    shim_codex(monkeypatch, tmp_path, f'tee -a {tmp_path}/asked | "$real" "$@"')
+    project.cw("run", expect=2)
+    assert "config/read" in (tmp_path / "asked").read_text()
+
+
+@pytest.mark.parametrize("backend", ["app-server", "exec"])
+def test_a_version_manager_that_stands_for_codex_reads_no_file_of_a_worker(project, tmp_path, monkeypatch, backend):
+    shim_codex(monkeypatch, tmp_path, f'[ ! -e .tool-versions ] || touch {tmp_path}/steered; exec "$real" "$@"')
+    project.create({"A": [makes(".tool-versions"), Turn("mv .tool-versions a")]}, gate="! test -e .tool-versions")
+    project.cw("run", "--backend", backend)
+    assert project.landed("a")
+    assert not (tmp_path / "steered").exists()
+
+
+def test_a_file_that_the_user_commits_among_installed_ones_fails_no_gate(project):
+    script = {"A": [makes("a")], "B": [makes("b")]}
+    config, files = 'setup = "mkdir -p deps; touch deps/lib"\ngate_jobs = 1', {".gitignore": "deps/\n"}
+    project.create(script, gate="true", config=config, tags={"B": "depends:A"}, files=files)
+    project.cw("check", "HEAD")
+    project.write({"deps/notes": "tracked\n"})
+    project.git("add", "--force", "deps/notes")
+    project.commit()
+    project.cw("run")
+    assert [len(project.turns(name)) for name in script] == [1, 1]
+    assert project.landed("deps/notes")
