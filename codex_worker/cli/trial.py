@@ -12,6 +12,8 @@ from codex_worker.screen.layout import Kind, Layout, is_code
 
 _NAMES_A_DOCUMENT = re.compile(r"\.(?:md|rst|adoc)\b")
 _NAMES_TESTS = re.compile(r"""(?i)test(?! +(?:-[a-z] |[!"$]))""")  # other than the shell's `test`
+_NAMES_A_LINTER = re.compile(r"(?i)lint|ruff|flake8|black|isort|prettier|biome|mypy|pyright|format")
+_NAMES_A_RUNNER = re.compile(r"(?:py|unit|vi)test|\b(?:npm|pnpm|yarn|make|run) test")
 # Valid code where it can be, so that a linter's complaint cannot stand in for the tests'.
 _BROKEN = {
     ".py": b'raise RuntimeError("broken on purpose")\n',
@@ -53,7 +55,7 @@ class Trial:
     def blind(self, broken: GateReport) -> list[str]:
         """The gates that passed on the broken commit, and should not have."""
         code = [gate for gate in self.gates if _NAMES_TESTS.search(gate.name) or not _NAMES_A_DOCUMENT.search(gate.run)]
-        tests = [gate for gate in code if _NAMES_TESTS.search(gate.name) or _NAMES_TESTS.search(gate.run)]
+        tests = [gate for gate in code if _NAMES_TESTS.search(gate.name) or _runs_tests(gate.run)]
         return [gate.name for gate in (code if broken.green else tests) if gate.name not in broken.failing]
 
     async def _untracked_files_in(self, output: str) -> list[str]:
@@ -61,3 +63,8 @@ class Trial:
         words = {part for word in re.findall(r"[\w./-]+", complaints) for part in word.split("/")}
         untracked = await self.repo.git.fields("ls-files", "-z", "--others", "--directory")
         return [path for path in untracked if Path(path).name in words - {".venv", "node_modules"}][:5]
+
+
+def _runs_tests(command: str) -> bool:
+    """To a linter, as in `ruff check src tests`, the word is only a folder."""
+    return bool((_NAMES_A_RUNNER if _NAMES_A_LINTER.search(command) else _NAMES_TESTS).search(command))

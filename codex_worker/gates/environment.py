@@ -34,6 +34,9 @@ class Environment:
         self._sandboxes = Sandboxes(self._checkout, config)
         self._ecosystems = [ecosystem(self._checkout) for ecosystem in ECOSYSTEMS]
         self._manifests = Manifests(repo, [name for each in ECOSYSTEMS for name in each.manifests], config.setup)
+        self._missed_by_cache = {
+            each: Manifests(repo, each.missed_by_cache) for each in self._ecosystems if each.missed_by_cache
+        }
         self._surveying = anyio.Lock()
         self._id = uuid.uuid4().hex
 
@@ -47,12 +50,13 @@ class Environment:
     ) -> GateResult | None:
         """Reset `worktree` to the commit of this id and make it ready. The result is a set-up that failed."""
         intact, needs = await both(lambda: self._reset(worktree, commit), lambda: self._needs(commit))
-        supplies, manifests = needs
+        supplies, manifests, cache_keys = needs
         key, record, failure = digest(supplies, manifests), Record.read(worktree), None
         if not (intact and record.key in (key, key + self._id, key + commit)):
             installer = Installer(
                 self.config, self.codex, self._checkout, self._sandboxes, worktree, list(manifests), on_output
             )
+            installer.site.provided.env.update(cache_keys)
             result = await installer.run(commit, self._ecosystems)
             if not result.passed:
                 key, failure = "", result
@@ -62,6 +66,9 @@ class Environment:
                 key += self._id
             record = Record(key=key, provided=installer.site.provided, trouble=result.output)
             await run_sync(record.seal, worktree)
+        elif not cache_keys.items() <= record.provided.env.items():
+            record.provided.env.update(cache_keys)
+            record.write(worktree)
         if self._checkout.included or record.included:
             await run_sync(self._include, worktree, record)
         return failure
@@ -78,9 +85,17 @@ class Environment:
         setup = self.config.setup, variables.requested(self.config.setup_env)
         return digest(setup, stamps, self._checkout.included, list(map(bytes.hex, self._checkout.home_files.values())))
 
-    async def _needs(self, commit: str) -> tuple[str, dict[str, str]]:
+    async def _needs(self, commit: str) -> tuple[str, dict[str, str], dict[str, str]]:
+        """The supplies, the commit's manifests, and the keys to its builds in compilers' caches."""
         async with self._surveying:
-            return await both(lambda: run_sync(lambda: self._supplies), lambda: self._manifests.of(commit))
+            supplies, manifests = await both(
+                lambda: run_sync(lambda: self._supplies), lambda: self._manifests.of(commit)
+            )
+            cache_keys: dict[str, str] = {}
+            for ecosystem, sources in self._missed_by_cache.items():
+                if ecosystem.own(manifests):
+                    cache_keys |= ecosystem.cache_keys(digest(await sources.of(commit)))
+            return supplies, manifests, cache_keys
 
     async def _reset(self, worktree: Worktree, commit: str) -> bool:
         intact = await run_sync(self._sweep, worktree)

@@ -12,29 +12,22 @@ _OTHERS = (
     *(".tool-versions", "mise.toml"),
 )
 
-C_FILES = ("*.h", "*.hh", "*.hpp", "*.inc", "*.c", "*.cc", "*.cpp")
-"""These count in a Go project, whose build cache does not know what a package includes from another folder."""
-
 
 class Manifests:
-    def __init__(self, repo: Repository, globs: Sequence[str], setup: str | None) -> None:
+    def __init__(self, repo: Repository, globs: Sequence[str], setup: str | None = None) -> None:
         """A file that the `setup` command names counts too."""
         if setup:
             words = {word.rpartition("/")[2] for word in re.findall(r"[\w./-]+", setup)}
             globs = [*globs, *_OTHERS, *words, *(("Makefile", "makefile", "GNUmakefile") if "make" in words else ())]
         self._repo = repo
-        self._pattern = named([*globs, *C_FILES])
-        self._without_go = named(globs)
+        self._pattern = named(globs)
         self._by_commit: dict[str, dict[str, str]] = {}
 
     async def of(self, commit: str) -> dict[str, str]:
         """The id of each one's contents."""
         if commit not in self._by_commit:
             self._by_commit[commit] = await self._find(commit)
-        found = self._by_commit[commit]
-        if any(map(named(["go.mod"]).search, found)):
-            return found
-        return {path: found[path] for path in filter(self._without_go.search, found)}
+        return self._by_commit[commit]
 
     async def _find(self, commit: str) -> dict[str, str]:
         """Only the first commit is listed whole; of the others, their differences."""

@@ -92,6 +92,22 @@ def test_gates_come_from_what_the_project_declares_cheapest_first(checkout, file
 
 
 @pytest.mark.parametrize(
+    "files",
+    [
+        {"examples/client/requirements.txt": "", "examples/client/test_client.py": ""},
+        {"hack/tools/go.mod": "module tools", "hack/tools/tools.go": "//go:build tools\npackage tools\n"},
+        *(
+            {f"{folder}/package.json": package({"test": "jest"}), f"{folder}/yarn.lock": ""}
+            for folder in ("e2e", "node_modules/ms", "__fixtures__/app", "_examples/app", "test-data/app", "deps/lib")
+        ),
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_examples_tools_and_other_peoples_code_get_no_gates(checkout, files):
+    assert detected(checkout, files | {"package.json": package({"test": "jest"})}) == [("test", "npm run test")]
+
+
+@pytest.mark.parametrize(
     ("files", "command"),
     [
         ({"tests/test_a.py": UNITTEST}, "python3 -m unittest discover -s tests"),

@@ -125,6 +125,18 @@ async def test_setup_runs_again_only_when_its_files_change(gated):
     assert len({first, second, await token({"get.sh": gated.read("get.sh") + " # edited"})}) == 3
 
 
+async def test_a_c_file_beside_a_go_module_changes_cgos_flags_and_sets_nothing_up_again(gated):
+    gated.commit({"go.mod": "module shop", "include/n.h": "1"})
+
+    async def token_and_flags(files):
+        gated.commit(files)
+        output = await gated.fails('cat token; echo "<$CGO_CPPFLAGS>"; false', setup="mktemp > token")
+        return output.split("\n")[:2]
+
+    (token, flags), (later_token, later_flags) = [await token_and_flags({"include/n.h": n}) for n in "23"]
+    assert token == later_token and flags != later_flags
+
+
 @pytest.mark.parametrize("output", ["dist/a", "lib/a", "src/a_pb2.py"])
 async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gated, output):
     gated.commit({"src/a.txt": "good", ".gitignore": "lib\n"})

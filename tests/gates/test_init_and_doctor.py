@@ -64,6 +64,13 @@ def test_doctor_does_not_ask_a_gate_on_prose_to_notice_broken_code(project, code
     assert ("Broken code fails unit" if code_gate else "note  No gate is about code") in project.cw("doctor").stdout
 
 
+def test_doctor_does_not_take_a_linter_of_the_tests_for_their_runner(project):
+    project.create({"T1": [Turn()]}, files=SHOP | {"tests/a.py": ""})
+    gates = '{name="style", run="python3 -m ruff check --select E9 shop.py tests"}, {name="unit", run="pytest"}'
+    project.commit({"codex-worker.toml": f"gates = [{gates}]"})
+    assert "Broken code fails unit" in project.cw("doctor").stdout
+
+
 def test_doctor_names_an_ignored_file_that_a_gate_misses(project):
     project.create({"T1": [Turn()]}, gate="cat .env", files={".gitignore": ".env\n", ".env": ""})
     assert "A worktree lacks .env" in project.cw("doctor", expect=1).stdout

@@ -206,6 +206,7 @@ async def test_the_commits_code_does_not_run_while_an_install_has_the_network(ga
     "files",
     [
         {"api/requirements.txt": "helper\n"},
+        {"api/requirements.txt": "helper\n", "requirements-dev.txt": "pytest\n"},
         {"services/api/pyproject.toml": PYPROJECT + 'dependencies = ["helper"]\n', "pyproject.toml": "[tool.ruff]\n"},
         {"pyproject.toml": '[dependency-groups]\ndev = [{ include-group = "db" }]\ndb = ["helper"]\n'},
         {"pyproject.toml": PYPROJECT + '[project.optional-dependencies]\ntest = ["shop[db]"]\ndb = ["helper"]\n'},
@@ -269,6 +270,14 @@ async def test_a_fixture_does_not_stand_in_for_the_package_that_it_is_named_afte
     await gated.passes(f"python3 {TEST}")
 
 
+async def test_a_copy_that_the_user_installed_from_a_vendor_folder_is_not_imported(gated):
+    gated.commit({f"vendor/shop/{name}": text for name, text in FILES.items()} | {".gitignore": ".venv\n"})
+    make_venv(gated.root / ".venv", gated.root / "vendor/shop", "copy")
+    await gated.passes(f"python3 {TEST}")
+    broken = gated.propose({"vendor/shop/src/shop/cart.py": "N = 2\n"})
+    assert "AssertionError" in await gated.fails(f"python3 {TEST}", commit=broken)
+
+
 async def test_entry_points_and_the_version_are_the_commits(gated):
     gated.commit(FILES | {"pyproject.toml": PYPROJECT + '[project.scripts]\nold = "shop:main"\n'})
     info = make_venv(gated.root / ".venv", gated.root) / "shop-1.0.dist-info"
@@ -302,3 +311,21 @@ async def test_an_extension_that_setup_has_built_serves_no_other_commit(gated):
     gate = 'grep good "$(python3 -c \'import importlib.util as u; print(u.find_spec("fast").origin)\')"'
     await gated.passes(gate, setup=setup)
     await gated.fails(gate, setup=setup, commit=gated.propose({"fast.rs": "bad"}))
+
+
+async def test_a_script_runs_when_its_package_exports_a_function_with_its_modules_name(gated):
+    files = {"src/shop/__init__.py": "from shop.main import main\n", "src/shop/main.py": "def main(): print('ran')\n"}
+    gated.commit(FILES | files | {"pyproject.toml": PYPROJECT + '[project.scripts]\nshop = "shop.main:main"\n'})
+    await gated.passes("shop | grep ran")
+
+
+async def test_the_pins_of_a_side_folder_do_not_spoil_an_applications_install(gated, wheels):
+    gated.commit({"requirements.txt": "helper==2.0\n", "lambda/requirements.txt": "helper==1.0\n"})
+    await gated.passes("python3 -c 'import helper; assert helper.V == 2'")
+
+
+async def test_the_scratch_folder_of_pip_install_does_not_have_setup_run_for_every_commit(gated):
+    gated.commit(FILES)
+    setup = "mkdir -p build/bdist.linux-x86_64 && cp -R src build/lib && mktemp > token"
+    first = await gated.fails("cat token; false", setup=setup)
+    assert await gated.fails("cat token; false", setup=setup, commit=gated.propose(BREAK)) == first

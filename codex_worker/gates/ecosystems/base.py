@@ -21,8 +21,9 @@ Check = Literal["format", "lint", "build", "types", "test"]
 """The kinds of gate, in the order in which they run."""
 
 _ANSWER_SECONDS = 60
-_ASIDE = re.compile(
-    r"(?i)\..*|(?:doc|example|sample|demo|fixture|template|benchmark|test)s?|testdata|fuzz|vendor|third.party"
+_NOT_THE_PRODUCT = re.compile(
+    r"""(?ix) \..* | node_modules | vendor | third.party | external | deps | e2e | fuzz
+    | _* (?:doc|example|sample|demo|playground|template|benchmark|fixture|test(?:.?data|.fixture)?) s? _*"""
 )
 
 
@@ -91,6 +92,8 @@ class Ecosystem:
 
     manifests: ClassVar[tuple[str, ...]]
     """Globs for the names of the files that decide its dependencies."""
+    missed_by_cache: ClassVar[tuple[str, ...]] = ()
+    """Globs for the names of the sources whose changes its compiler's cache can miss."""
 
     def __init__(self, checkout: Checkout) -> None:
         self.checkout = checkout
@@ -129,6 +132,10 @@ class Ecosystem:
     def finish(self, site: Site) -> None:
         """Take account of what has been installed, by `provide` or by the project's own set-up."""
 
+    def cache_keys(self, digest: str) -> dict[str, str]:
+        """Variables that keep apart the builds for each `digest` of the files that are `missed_by_cache`."""
+        return {}
+
     def tidy(self, worktree: Worktree, provided: Provided) -> None:
         """Remove from its `builds` whatever the compiler would not notice to be stale."""
 
@@ -139,8 +146,8 @@ def folders_with(name: str, paths: Iterable[str]) -> list[Path]:
 
 
 def is_product(folder: Path) -> bool:
-    """Whether a project in this folder is part of the product, rather than of its docs, examples or test data."""
-    return not any(map(_ASIDE.fullmatch, folder.parts))
+    """Whether a project in this folder is the product's own: no docs, example, test data or copied dependency."""
+    return not any(map(_NOT_THE_PRODUCT.fullmatch, folder.parts))
 
 
 def is_near_the_top(folder: Path) -> bool:

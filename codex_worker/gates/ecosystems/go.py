@@ -1,6 +1,5 @@
 """Go: the user's module cache, read-only, for as long as it has every module; and a warm build cache."""
 
-import hashlib
 import os
 import re
 from functools import cached_property
@@ -9,7 +8,6 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 
 from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, ask, folders_with, is_product, text_of
-from codex_worker.gates.manifests import C_FILES, named
 from codex_worker.gates.variables import without_logins
 
 # Listing also fetches what a new requirement needs in turn, which a worker with no network could not add to go.mod.
@@ -18,12 +16,14 @@ _DOWNLOAD = "go list -mod=mod -e -deps -test ./... >/dev/null 2>&1; go mod downl
 
 class Go(Ecosystem):
     manifests = ("go.mod", "go.sum", "go.work")
+    # Go does not know what a cgo package includes from another folder.
+    missed_by_cache = ("*.h", "*.hh", "*.hpp", "*.inc", "*.c", "*.cc", "*.cpp")
 
     def detect(self, folder: Path) -> dict[Check, str]:
         modules = [module for module in folders_with("go.mod", self.declared) if module.is_relative_to(folder)]
         if modules and (self.root / folder / "go.work").exists():
             packages = "$(go list -m -f '{{.Path}}/...')"
-        elif folder in modules:
+        elif folder in modules and (len(folder.parts) < 2 or self._has_tests(folder)):  # not `hack/tools`
             packages = "./..."
         else:
             return {}
@@ -31,7 +31,7 @@ class Go(Ecosystem):
 
     def is_tested_apart(self, folder: Path) -> bool:
         in_workspace = any((self.root / parent / "go.work").exists() for parent in folder.parents)
-        return not in_workspace and any(folder in Path(test).parents for test in self.checkout.tracked(["*_test.go"]))
+        return not in_workspace and self._has_tests(folder)
 
     def stamp(self) -> object:
         return self._settings if self.declared else None
@@ -46,9 +46,6 @@ class Go(Ecosystem):
         # Go would replay a test's pass even when a program that the test builds and runs has changed.
         env |= {"GOCACHE": builds, "GOFLAGS": f"{settings['GOFLAGS']} -count=1".strip()}
         site.provided.offline.update(GOPROXY="off", GONOSUMDB="*")  # what is in the cache was verified on its way in
-        if c_files := list(filter(named(C_FILES).search, site.manifests)):  # Go does build anew for other flags
-            digest = await run_sync(_digest, [site.worktree.path / name for name in c_files])
-            env["CGO_CPPFLAGS"] = f"{os.environ.get('CGO_CPPFLAGS', '')} -DCODEX_WORKER_C_FILES=0x{digest}".strip()
         if site.setup:  # Go's usage counters would be sealed with HOME, and then each gate would break the seal
             await site.execute("go telemetry off")
 
@@ -65,13 +62,14 @@ class Go(Ecosystem):
             env["GOMODCACHE"] = settings["GOMODCACHE"]
             site.install_failed("go mod download", fatal=False)
 
+    def cache_keys(self, digest: str) -> dict[str, str]:
+        return {"CGO_CPPFLAGS": f"{os.environ.get('CGO_CPPFLAGS', '')} -DCODEX_WORKER_C_FILES=0x{digest[:16]}".strip()}
+
+    def _has_tests(self, folder: Path) -> bool:
+        return any(folder in Path(test).parents for test in self.checkout.tracked(["*_test.go"]))
+
     @cached_property
     def _settings(self) -> dict[str, str]:
         names = ("GOMODCACHE", "GOFLAGS", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "GOPROXY")
         values = ask("go", "env", *names, cwd=Path(os.sep)).split("\n")
         return dict(zip(names, values, strict=True)) if len(values) == len(names) else {}
-
-
-def _digest(files: list[Path]) -> str:
-    each = (bytes(file) + hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file())
-    return hashlib.sha256(b"".join(each)).hexdigest()[:16]

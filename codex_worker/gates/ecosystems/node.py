@@ -17,6 +17,7 @@ from codex_worker.gates.ecosystems.base import (
     Site,
     folders_with,
     is_near_the_top,
+    is_product,
     modified_at,
     parsed,
     table,
@@ -85,8 +86,11 @@ class Node(Ecosystem):
         await self._borrow(site, folders)
         served: set[Path] = set()
         for folder in folders if not site.setup else ():
-            if folder not in served and (_is_gated(site.worktree.path, folder) or _installed_at(self.root / folder)):
-                packages = _packages(site.worktree.path, folder, site.manifests)
+            if folder in served:
+                continue
+            packages = _packages(site.worktree.path, folder, site.manifests)
+            outermost = len(folder.parts) < 2 and is_product(folder) and set(folder.parents).isdisjoint(folders)
+            if outermost or _is_gated(site.worktree.path, packages) or _installed_at(self.root / folder):
                 served.update(packages)
                 await self._update(site, folder, packages)
 
@@ -181,10 +185,13 @@ def _is_tested_apart(project: Path) -> bool:
     return any((project / lock).exists() for lock in _LOCKS) and _runs("test", project, project)
 
 
-def _is_gated(tree: Path, folder: Path) -> bool:
-    """Whether detection would look at this project."""
+def _is_gated(tree: Path, packages: list[Path]) -> bool:
+    """Whether detection would give gates to this project, with its members."""
+    folder = packages[0]
     covered = any(_runs("test", tree / parent, tree / parent) for parent in folder.parents)
-    return is_near_the_top(folder) and (not covered or _is_tested_apart(tree / folder))
+    scripts = (script for names in _SCRIPTS.values() for script in names)
+    checked = (_runs(script, tree / package, tree / folder) for script in scripts for package in packages)
+    return is_near_the_top(folder) and (not covered or _is_tested_apart(tree / folder)) and any(checked)
 
 
 def _needs(tree: Path, packages: list[Path]) -> object:

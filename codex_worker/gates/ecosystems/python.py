@@ -10,7 +10,12 @@ from codex_worker.gates.ecosystems import python_venvs as venvs
 from codex_worker.gates.ecosystems.base import Check, Ecosystem, Site, is_near_the_top, is_product, modified_at
 from codex_worker.gates.ecosystems.python_checks import TEST_FILES, python_checks
 from codex_worker.gates.ecosystems.python_installs import install, lacking
-from codex_worker.gates.ecosystems.python_interpreters import Interpreter, ambient_interpreter, own_interpreter
+from codex_worker.gates.ecosystems.python_interpreters import (
+    Interpreter,
+    ambient_interpreter,
+    distributions,
+    own_interpreter,
+)
 from codex_worker.gates.ecosystems.python_projects import LOCKS, Project
 from codex_worker.gates.ecosystems.python_venvs import Overlay
 
@@ -30,19 +35,19 @@ class Python(Ecosystem):
 
     def detect(self, folder: Path) -> dict[Check, str]:
         project, homes = Project(self.root / folder), self.homes(self.declared)
-        # The tests of a project further down are its own, unless this one covers it and shares its environment.
-        apart = {
-            home
-            for home in homes
-            if folder in home.parents and (home in self._own or (is_near_the_top(home) and not project.covers_below))
-        }
-        tests = [
-            self.root / test
-            for test in map(Path, self.checkout.tracked(TEST_FILES))
-            if folder in test.parents and apart.isdisjoint(test.parents)
-        ]
-        undeclared = tests and not any(map(is_near_the_top, homes))
-        if not (folder in homes or undeclared) or not (base := self._own.get(folder) or self._main):
+        tests = [test for test in map(Path, self.checkout.tracked(TEST_FILES)) if folder in test.parents]
+        if folder in homes:
+            # The tests of a project further down are its own, unless this one covers it and shares its environment.
+            below = (home for home in homes if folder in home.parents)
+            apart = {
+                home for home in below if home in self._own or (is_near_the_top(home) and not project.covers_below)
+            }
+        elif any(map(is_near_the_top, homes)):
+            return {}
+        else:  # no manifest, so only tests that belong to no other project make this one
+            apart = set(homes)
+        tests = [self.root / test for test in tests if apart.isdisjoint(test.parents)]
+        if not (folder in homes or tests) or not (base := self._own.get(folder) or self._main):
             return {}
         python = f"{place.name}/bin/python" if folder != _TOP and (place := self._place(folder)) else "python3"
         packages = {*base.installed, *(canonicalize_name(wanted.name) for wanted in project.requirements)}
@@ -61,7 +66,7 @@ class Python(Ecosystem):
         site.setup_env |= {f"{tool.upper()}_CACHE_DIR": str(site.caches / tool) for tool in ("pip", "uv", "poetry")}
         site.setup_env["UV_VENV_CLEAR"] = "1"
         overlays = await run_sync(self._overlays, site)
-        await run_sync(self._redirect, site, overlays, not site.setup)
+        await run_sync(self._redirect, site, overlays)
         if overlays:
             provided.env.update(UV_NO_SYNC="1", UV_LINK_MODE="copy")
         if active := _active(overlays):
@@ -73,14 +78,17 @@ class Python(Ecosystem):
         for overlay in overlays:
             await run_sync(overlay.make, site, self.checkout)
             if not site.setup:
-                await self._update(site, overlay)
+                await self._update(site, overlay, overlays)
 
     def finish(self, site: Site) -> None:
         overlays = self._overlays(site)
-        self._redirect(site, overlays, False)
+        self._redirect(site, overlays)
         made_by_setup = site.worktree.path / (active.folder if (active := _active(overlays)) else _TOP) / ".venv"
         if site.setup and venvs.site_of(made_by_setup):
             site.provided.env["VIRTUAL_ENV"] = str(made_by_setup)
+        for build in (home / "build" for home in self.homes(site.manifests) if site.setup):
+            if _is_pips_scratch(site.worktree.path / build):  # which would pass for a build, good for one commit
+                site.worktree.clear(str(build))
 
     @cached_property
     def _own(self) -> dict[Path, Interpreter]:
@@ -127,33 +135,45 @@ class Python(Ecosystem):
             if folder in home.parents and others.isdisjoint((home, *home.parents)):
                 project = Project(tree / home)
                 installed = is_product(home) and project.name in base.installed
-                if installed or top.has_member(project) or (is_near_the_top(home) and not top.name):
+                if installed or top.has_member(project) or (is_near_the_top(home) and not top.stands_alone):
                     served.append(project)
         return served
 
-    def _redirect(self, site: Site, overlays: list[Overlay], installing: bool) -> None:
+    def _redirect(self, site: Site, overlays: list[Overlay], *, installing: bool = False) -> None:
         """Lead imports to the worktree's code; or, while an automatic install has the network, to none at all."""
         tree, folder = site.worktree.path, venvs.redirect_folder(site.worktree)
-        homes = [Project(tree / home) for home in self.homes(site.manifests) if is_product(home)]
-        homes += (project for overlay in overlays for project in overlay.projects)
-        projects = {project.name: project for project in reversed(homes) if project.name}
-        ours = [overlay.venv for overlay in overlays] + [project.folder / ".venv" for project in homes]
+        homes = self.homes(site.manifests)
+        ours = [overlay.venv for overlay in overlays] + [tree / home / ".venv" for home in homes]
+        our_sites = {place for venv in ours for place in venvs.site_of(venv)}
+        users_sites = [place for overlay in overlays for place in overlay.base.sites]
+        # An example or a vendored project may only share a package's name, so it counts if it was the very source.
+        sources = {venvs.origin(info)[0] for _, info in distributions([*our_sites, *users_sites])}
+        found = [
+            Project(tree / home) for home in homes if is_product(home) or sources & {self.root / home, tree / home}
+        ]
+        found += (project for overlay in overlays for project in overlay.projects)
+        projects = {project.name: project for project in reversed(found) if project.name}
         moves = {self.root: tree}
-        for each in venvs.installs_of(projects, {place for venv in ours for place in venvs.site_of(venv)}):
+        for each in venvs.installs_of(projects, our_sites):
             if each.compiled:
                 site.mark_as_built()
             else:
                 moves.update(each.stand_ins())
-        for each in venvs.installs_of(projects, (place for overlay in overlays for place in overlay.base.sites)):
+        for each in venvs.installs_of(projects, users_sites):
             moves.update(each.stand_ins())
         if installing:
             moves = dict.fromkeys((*moves, tree), folder / "nowhere")
         kept = (site.worktree.folder.parent, *(overlay.base.prefix.resolve() for overlay in overlays))
         venvs.write_redirect(folder, {place: place for place in kept} | moves)
 
-    async def _update(self, site: Site, overlay: Overlay) -> None:
+    async def _update(self, site: Site, overlay: Overlay, overlays: list[Overlay]) -> None:
         missing, fatal = await run_sync(self._shortfall, site, overlay)
-        if missing and not await install(site, overlay, missing):
+        if not missing:
+            return
+        await run_sync(lambda: self._redirect(site, overlays, installing=True))
+        installed = await install(site, overlay, missing)
+        await run_sync(self._redirect, site, overlays)  # other languages' install scripts may be in Python
+        if not installed:
             examples = (command for name, command in _INSTALLS.items() if (self.root / overlay.folder / name).exists())
             site.install_failed(next(examples, "pip install -e ."), fatal=fatal)
 
@@ -175,3 +195,8 @@ class Python(Ecosystem):
 def _active(overlays: list[Overlay]) -> Overlay | None:
     """The one that a bare `python` stands for: that at the top, or the only one."""
     return next((overlay for overlay in overlays if overlay.folder == _TOP or len(overlays) == 1), None)
+
+
+def _is_pips_scratch(build: Path) -> bool:
+    """Whether a folder is what `pip install .` leaves of a package in pure Python."""
+    return {entry.name.partition(".")[0] for entry in build.glob("*")} == {"bdist", "lib"}

@@ -19,6 +19,7 @@ from codex_worker.gates.ecosystems.base import parsed, strings, table, tables, t
 LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 
 _FOR_GATES = ("dev", "develop", "test", "tests", "testing", "lint", "typing")
+_MAIN_REQUIREMENTS = ("requirements.txt", "requirements/base.txt")
 _REQUIREMENTS_FILE = re.compile(rf"(?:requirements|base|{'|'.join(_FOR_GATES)}|[-_./])+\.txt")
 
 
@@ -66,6 +67,11 @@ class Project:
         if not all(isinstance(target, str) for entries in groups.values() for target in table(entries).values()):
             return None
         return {group: entries for group, entries in groups.items() if table(entries)}
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it is a package or an application, whose environment is not also that of the projects below it."""
+        return bool(self.name) or any((self.folder / name).exists() for name in _MAIN_REQUIREMENTS)
 
     @property
     def covers_below(self) -> bool:

@@ -111,9 +111,10 @@ class Overlay:
     def _replace_scripts(self, old: dict[str, str], new: dict[str, str]) -> None:
         for name in filter(re.compile(r"\w[\w.-]*").fullmatch, old | new):
             (self.venv / "bin" / name).unlink(missing_ok=True)
-            if entry := re.match(r"([\w.]+):([\w.]+)", new.get(name, "")):
-                code = f"import sys; sys.argv[0] = {name!r}; del sys.path[0]; import {entry[1]} as m"
-                _write_script(self.venv / "bin" / name, "-c", f"{code}; sys.exit(m.{entry[2]}())")
+            if entry := re.match(r"([\w.]+):((\w+)[\w.]*)", new.get(name, "")):
+                module, function, imported = entry.groups()
+                code = f"import sys; sys.argv[0] = {name!r}; del sys.path[0]; from {module} import {imported}"
+                _write_script(self.venv / "bin" / name, "-c", f"{code}; sys.exit({function}())")
 
 
 @dataclass(frozen=True)
@@ -134,9 +135,9 @@ class Install:
 
     def stand_ins(self) -> Iterator[tuple[Path, Path]]:
         """Each place from which it would be imported, and the worktree's. A compiled module has none, and is lost."""
-        project, origin = self.project, parsed(self.info / "direct_url.json", json.loads)
-        if editable := table(origin, "dir_info").get("editable"):
-            yield Path(unquote(urlparse(str(origin.get("url"))).path)).resolve(), project.folder
+        project, (source, editable) = self.project, origin(self.info)
+        if source and editable:
+            yield source, project.folder
         for module in self._files:
             if module.suffix == ".so" or (module.suffix == ".py" and not editable):
                 packages = () if editable else reversed(module.parents)
@@ -147,6 +148,14 @@ class Install:
 
 def installs_of(projects: dict[str, Project], sites: Iterable[Path]) -> list[Install]:
     return [Install(projects[name], info) for name, info in distributions(sites) if name in projects]
+
+
+def origin(info: Path) -> tuple[Path | None, bool]:
+    """The folder that a package was installed from, if any, and whether as an editable."""
+    note = parsed(info / "direct_url.json", json.loads)
+    if "dir_info" not in note:
+        return None, False
+    return Path(unquote(urlparse(str(note.get("url"))).path)).resolve(), bool(table(note, "dir_info").get("editable"))
 
 
 def site_of(venv: Path) -> list[Path]:
