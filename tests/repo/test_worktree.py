@@ -270,11 +270,14 @@ async def test_line_endings_that_git_overlooks_do_not_outlive_a_reset(checkout):
 async def test_files_are_written_by_the_attributes_of_their_own_commit(checkout, vouched):
     plain, other = checkout.commit(FILES), checkout.commit({"dir/.gitattributes": "*.txt eol=crlf\n"})
     worktree = await worktree_at(checkout, plain)
+    worktree.keep(["dir/deps"])
+    write(worktree, "dir/deps/lib")
     for commit, written in ((other, b"b\r\n"), (plain, b"b\n")):
         if vouched:
             worktree.vouch()
         await worktree.reset(commit)
         assert (worktree.path / "dir/b.txt").read_bytes() == written
+        assert (worktree.path / "dir/deps/lib").exists()
 
 
 async def test_a_tracked_file_that_was_swept_from_a_kept_folder_comes_back(checkout):
