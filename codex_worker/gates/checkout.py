@@ -61,8 +61,14 @@ class Checkout:
         return digest.hexdigest()
 
     def missing_from(self, worktree: Worktree) -> list[str]:
-        """The included files that a freshly reset worktree lacks. Any other is a file of its commit."""
-        return [name for name in self.included if not os.path.lexists(worktree.path / name)]
+        """The included files that a freshly reset worktree lacks, and that would displace nothing of its commit."""
+
+        def has_room(name: str) -> bool:
+            folders = (worktree.path / folder for folder in Path(name).parents[:-1])
+            blocked = any(folder.is_symlink() or folder.is_file() for folder in folders)
+            return not (blocked or os.path.lexists(worktree.path / name))
+
+        return list(filter(has_room, self.included))
 
     def include_in(self, worktree: Worktree, names: Iterable[str]) -> None:
         for name in names:

@@ -181,6 +181,14 @@ async def test_a_commits_own_file_wins_over_an_included_one(gated):
         await gated.passes(f"grep {word} .env", commit=commit)
 
 
+async def test_a_commits_own_file_wins_over_the_folder_of_an_included_one(gated):
+    gated.commit({".worktreeinclude": "config/local.json\n"})
+    tracking = gated.propose({"config": "committed"})
+    gated.write({"config/local.json": "mine"})
+    for commit, gate in (("HEAD", "grep mine config/*"), (tracking, "grep committed config")) * 2:
+        await gated.passes(gate, commit=commit)
+
+
 async def test_cleaning_up_follows_no_link_out_of_the_worktree(gated, home):
     gated.commit({"app/a.txt": "", ".worktreeinclude": "app/.env\n"})
     gated.write({"app/.env": ""})
