@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from codex_worker.config import FILE_NAME, Config, Gate
 from codex_worker.errors import SetupError
 from codex_worker.gates.checkout import Checkout
 from codex_worker.gates.ecosystems import ECOSYSTEMS
-from codex_worker.gates.ecosystems.base import Check, Ecosystem, in_folder, is_near_the_top, text_of
+from codex_worker.gates.ecosystems.base import Check, Ecosystem, in_folder, is_near_the_top, is_product, text_of
 from codex_worker.gates.runner import SETUP
 
 _MAKE_TARGETS: dict[Check, tuple[str, ...]] = {
@@ -18,6 +18,20 @@ _MAKE_TARGETS: dict[Check, tuple[str, ...]] = {
     "types": ("typecheck", "type-check", "types"),
     "test": ("test", "tests", "check"),
 }
+_SUFFIXES = "py js jsx ts tsx vue go rs java kt scala swift dart cs fs rb php ex exs c cc cpp m zig hs clj lua"
+_CODE = [f"*.{suffix}" for suffix in _SUFFIXES.split()]
+
+
+class _Found(NamedTuple):
+    kind: Check
+    tool: str
+    folder: Path
+    command: str
+
+    def gate(self, *, alone: bool) -> Gate:
+        """Named for its kind and, unless it is `alone` of that kind, for whose it is."""
+        owner = f"{self.tool}-{self.folder}" if self.folder.parts else self.tool
+        return Gate(name=self.kind if alone else f"{self.kind}-{owner}", run=in_folder(self.folder, self.command))
 
 
 def choose_gates(root: Path, config: Config) -> list[Gate]:
@@ -28,24 +42,30 @@ def choose_gates(root: Path, config: Config) -> list[Gate]:
     if gates := detect_gates(root):
         return gates
     raise SetupError(
-        f"No tests or linters were found, so nothing could check the workers' changes. Add to {FILE_NAME}:\n\n"
+        "No tests or linters were found for the main code, so nothing could check the workers' changes. "
+        f"Add to {FILE_NAME}:\n\n"
         '[[gates]]\nname = "test"\nrun = "YOUR TEST COMMAND"\n\n'
         "To land changes unchecked, write `gates = []` instead."
     )
 
 
 def detect_gates(root: Path) -> list[Gate]:
-    """The checks of each language, cheapest first. Make targets serve for the kinds that no language has."""
+    """The checks of each language, cheapest first. Make targets serve for the kinds that no language has.
+
+    There are none when those that were found belong to side projects, and would let most of the code land unchecked.
+    """
     checkout = Checkout(root)
     found = [check for ecosystem in ECOSYSTEMS for check in _checks(ecosystem(checkout))]
-    kinds = Counter(kind for kind, _, _ in found)
-    found += [(kind, "make", command) for kind, command in _make_checks(root).items() if kind not in kinds]
-    found.sort(key=lambda check: get_args(Check).index(check[0]))
-    return [Gate(name=f"{kind}-{owner}" if kinds[kind] > 1 else kind, run=command) for kind, owner, command in found]
+    kinds = Counter(check.kind for check in found)
+    found += [_Found(kind, "make", Path(), run) for kind, run in _make_checks(root).items() if kind not in kinds]
+    if not _cover_most_code(checkout, {check.folder for check in found}):
+        return []
+    found.sort(key=lambda check: get_args(Check).index(check.kind))
+    return [check.gate(alone=kinds[check.kind] <= 1) for check in found]
 
 
-def _checks(ecosystem: Ecosystem) -> Iterator[tuple[Check, str, str]]:
-    """The kind, owner and command of the checks at the top, and of those further down that these do not take in."""
+def _checks(ecosystem: Ecosystem) -> Iterator[_Found]:
+    """The checks at the top, and those further down that these do not take in."""
     language = type(ecosystem).__name__.lower()
     found: dict[Path, dict[Check, str]] = {}
     for folder in sorted({Path(), *filter(is_near_the_top, ecosystem.homes(ecosystem.declared))}):
@@ -55,7 +75,20 @@ def _checks(ecosystem: Ecosystem) -> Iterator[tuple[Check, str, str]]:
         found[folder] = {} if "test" in above else ecosystem.detect(folder)
         for kind, command in found[folder].items():
             if kind not in above:
-                yield kind, f"{language}-{folder}" if folder.parts else language, in_folder(folder, command)
+                yield _Found(kind, language, folder, command)
+
+
+def _cover_most_code(checkout: Checkout, folders: set[Path]) -> bool:
+    if Path() in folders:
+        return True
+    files = Counter(path.rpartition("/")[0] for path in checkout.tracked(_CODE))
+    inside, outside = 0, 0
+    for folder, count in ((Path(name), count) for name, count in files.items()):
+        if folders.intersection((folder, *folder.parents)):
+            inside += count
+        elif is_product(folder):
+            outside += count
+    return inside >= outside
 
 
 def _make_checks(root: Path) -> dict[Check, str]:

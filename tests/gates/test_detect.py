@@ -135,6 +135,13 @@ def test_with_nothing_to_detect_it_shows_the_lines_to_add(checkout, files):
     assert choose_gates(checkout.root, Config(gates=[])) == []
 
 
+def test_a_side_projects_gates_do_not_pass_for_those_of_the_main_code(checkout):
+    side = {"cloud/functions/package.json": package({"test": "jest"}), "cloud/functions/index.js": ""}
+    assert detected(checkout, side | {"docs/a.js": "", "docs/b.js": "", "deploy.py": ""})
+    with pytest.raises(SetupError, match="for the main code"):
+        detected(checkout, {"lib/main.dart": ""})
+
+
 def test_requirements_are_read_from_every_usual_place(checkout):
     pyproject = """
         project.dependencies = ["a>=1", "b @ file:///b"]
