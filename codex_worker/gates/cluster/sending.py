@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from codex_worker.gates.cluster.mirror import SENT, boundary, refs_of
-from codex_worker.repo.repository import SUBMODULE, Repository
+from codex_worker.repo.repository import Repository
+from codex_worker.repo.submodules import cloned_submodules
 
 _TAGS = "refs/tags/"
 _PACK = ("pack-objects", "--revs", "--thin", "--delta-base-offset", "--stdout", "--quiet")
@@ -22,8 +23,5 @@ async def send(repo: Repository, commit: str, ask: Callable[..., Awaitable[Any]]
         await ask("receive", path, await repo.git.raw(*_PACK, input="\n".join(revisions).encode()), new, gone)
     if not await repo.git("ls-tree", commit, ".gitmodules"):
         return
-    for name, pinned in (await repo.files(commit)).items():
-        if pinned.mode == SUBMODULE and (repo.root / name / ".git").exists():
-            submodule = await Repository.open(repo.root / name)
-            if await submodule.resolve(pinned.id):
-                await send(submodule, pinned.id, ask, f"{path}{name}/")
+    async for name, submodule, pinned in cloned_submodules(repo, commit):
+        await send(submodule, pinned, ask, f"{path}{name}/")
