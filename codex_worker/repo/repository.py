@@ -88,12 +88,9 @@ class Repository:
     def cache_dir(self) -> Path:
         """Where this repository's worktrees and tool caches live, outside it."""
         digest = hashlib.sha256(os.fsencode(self.git_dir)).hexdigest()[:12]
-        usual = platformdirs.user_cache_path("codex-worker").resolve() / digest
-        if usual.exists() or not any(part.startswith(".") for part in usual.parts):
-            return usual
-        # Node's file servers and globs refuse whatever lies under a hidden folder, so suites fail under ~/.cache.
-        visible = Path.home().resolve() / "codex-worker-cache" / digest
-        return visible if visible.exists() or (self.root / "package.json").exists() else usual
+        usual, visible = (home / digest for home in cache_homes())
+        needs_visible = not usual.exists() and (visible.exists() or (self.root / "package.json").exists())
+        return visible if needs_visible else usual
 
     async def resolve(self, revision: str) -> str | None:
         """The commit that `revision` names."""
@@ -164,6 +161,16 @@ class Repository:
             await self.git("update-index", "-z", "--index-info", input=nul_terminated(entries), env=index)
             tree = await self.git("write-tree", env=index)
         return await self.scratch_commit(tree, commit, message)
+
+
+def cache_homes() -> tuple[Path, Path]:
+    """Our usual cache folder, and one for Node projects. They are the same unless the first is under a hidden folder.
+
+    Node's file servers and globs refuse whatever lies under one, so suites fail under ~/.cache.
+    """
+    usual = platformdirs.user_cache_path("codex-worker").resolve()
+    hidden = any(part.startswith(".") for part in usual.parts)
+    return usual, Path.home().resolve() / "codex-worker-cache" if hidden else usual
 
 
 def _disarm(key: str, command: str) -> list[str]:

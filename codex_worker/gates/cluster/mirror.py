@@ -5,7 +5,6 @@ from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
 
-import platformdirs
 from anyio.to_thread import run_sync
 
 from codex_worker.gates.checkout import INCLUDE_FILE, Checkout
@@ -13,7 +12,7 @@ from codex_worker.gates.cluster.order import Order
 from codex_worker.locks import in_turn
 from codex_worker.repo.git import Git
 from codex_worker.repo.pool import WorktreePool
-from codex_worker.repo.repository import Repository
+from codex_worker.repo.repository import Repository, cache_homes
 from codex_worker.repo.worktree import remove
 
 SENT = "refs/sent/"
@@ -36,9 +35,7 @@ class Mirror:
     """In its methods, `path` is that of a submodule, or empty for the project itself."""
 
     def __init__(self, order: Order) -> None:
-        cache = platformdirs.user_cache_path("codex-worker").resolve()
-        if any(part.startswith(".") for part in cache.parts):  # many Node suites fail under a hidden folder
-            cache = Path.home() / "codex-worker-cache"
+        _, cache = cache_homes()  # the project may be in Node
         self._order, self._folder = order, cache / "mirrors" / order.mirror
         self._root = self._folder / "repository"
 
