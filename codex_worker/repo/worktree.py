@@ -15,7 +15,6 @@ from pathlib import Path
 
 import anyio
 
-from codex_worker.concurrency import both
 from codex_worker.errors import GitError
 from codex_worker.repo.git import Git, nul_terminated
 from codex_worker.repo.registry import register, unregister
@@ -196,13 +195,13 @@ class Worktree:
         vouched = self._pool and self._manifest.vouched_to == self._pool
         self._note(vouched_to=None)
         self.unlock()
-        paths, tracks_kept = await both(lambda: self._differences(commit), self._tracks_what_is_kept)
+        paths = await self._differences(commit)
         if any(path.endswith(".gitattributes") for path in paths):
             # git would leave an unchanged file in the line endings that the old attributes gave it.
             Path(self._manifest.git_dir, "index").unlink(missing_ok=True)
             await self._clean()
             vouched = False
-        if not vouched or tracks_kept or not await self._write_only(paths, commit):
+        if not vouched or await self._tracks_what_is_kept() or not await self._write_only(paths, commit):
             await self.git("checkout", "--quiet", "--force", "--detach", commit)
         await self._clean()
         await fill_submodules(self.repo, commit, self.path)
