@@ -71,6 +71,8 @@ class Access(_Subtable):
     network: bool | list[str] = False
     """`true` for the whole network, the host's own ports and sockets included, or a list of domains."""
     writable: list[str] = []
+    readable: list[str] = []
+    """Private paths that it may read all the same."""
 
 
 class Gate(Access):
@@ -78,6 +80,8 @@ class Gate(Access):
     run: Text
     timeout: Seconds = 1800
     sandbox: bool = True
+    junit: list[str] = []
+    """Globs of the JUnit files that it writes."""
 
 
 class McpServer(_Subtable):
@@ -125,9 +129,15 @@ class Config(Table):
     parallel: Count = 3
     max_attempts: Count = 3
     max_outages: Count = 20
+    max_wait: Annotated[float, Field(ge=0)] = 43200
     token_budget: Annotated[int, Field(ge=1)] | None = None
+    notify: list[Text] = []
+    commit_ticks: bool = False
 
     backend: BackendName = "app-server"
+    sandbox: Literal["codex", "container"] = "codex"
+    private: list[Text] = []
+    """Paths that no worker or gate may read, besides the usual stores of credentials."""
     replace_system_prompt: bool = False
     turn_timeout: Seconds = 3600
     stall_timeout: Seconds = 600
@@ -137,6 +147,7 @@ class Config(Table):
     gates: list[Gate] | None = None
     """Detected when absent."""
     gate_jobs: Count | None = None
+    allow_known_failures: bool = False
     setup: Text | None = None
     setup_env: dict[str, str] | list[str] = []
     setup_timeout: Seconds = 1800
@@ -146,6 +157,7 @@ class Config(Table):
     screen: ScreenSettings = Field(default_factory=ScreenSettings)
     review: ReviewMode = "none"
     review_model: str | None = None
+    review_effort: str | None = None
     review_timeout: Seconds = 900
 
     @field_validator("gates", mode="before")

@@ -27,7 +27,7 @@ class Trial:
         self.repo, self.config, self.gates, self._base = repo, config, gates, base
 
     async def run(self, runner: GateRunner, commit: str | None = None) -> GateReport:
-        return await runner.run(GateJob(commit=commit or self._base, thorough=True), Unwatched())
+        return await runner.run(GateJob(commit=commit or self._base, keep_going=True), Unwatched())
 
     async def fix(self, failure: GateResult) -> str:
         """What to do about a failure on this machine. No setting is tried, as a worker's code may have asked for it."""

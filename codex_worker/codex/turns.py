@@ -61,6 +61,8 @@ class TurnResult:
     usage: Usage
     """Over the whole thread."""
     fault: Fault | None = None
+    final: str | None = None
+    """The message that ended the turn. None if the turn ended on commentary, or on a command."""
 
 
 class Progress:
@@ -166,7 +168,8 @@ async def take_turn(
     elif progress.stall.cancelled_caught:
         fault = progress.trouble or Fault("timeout", f"Codex was silent for {stall_timeout:g} s.")
     fault = fault and Fault(fault.kind, one_line(progress.redact(fault.message), 1000))
-    return TurnResult(progress.thread, list(progress.messages), progress.usage, fault)
+    final = progress.messages[-1] if progress.messages else None
+    return TurnResult(progress.thread, list(progress.messages), progress.usage, fault, final)
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -4,7 +4,7 @@ from codex_worker.gates.advice import sandbox_advice
 from codex_worker.gates.detect import choose_gates
 from codex_worker.gates.environment import Environment
 from codex_worker.gates.local import LocalGates
-from codex_worker.gates.runner import GateJob, GateReport, GateResult, GateRunner, GateWatcher
+from codex_worker.gates.runner import GateJob, GateReport, GateResult, GateRunner, GateWatcher, TestResults
 
 __all__ = [
     "Environment",
@@ -14,6 +14,7 @@ __all__ = [
     "GateRunner",
     "GateWatcher",
     "LocalGates",
+    "TestResults",
     "choose_gates",
     "sandbox_advice",
 ]

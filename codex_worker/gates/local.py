@@ -41,11 +41,12 @@ class LocalGates:
         return digest(gates, self._environment.fingerprint)
 
     async def run(self, job: GateJob, watcher: GateWatcher) -> GateReport:
-        if not self._gates:
+        gates = [*self._gates, *job.extra]
+        if not gates:
             return GateReport(results=[])
         results, ready = [], False
         with self._pool.lease() as worktree:
-            for gate in self._gates:
+            for gate in gates:
                 if not ready and (failure := await self._prepare(worktree, job.commit, watcher)):
                     results.append(failure)
                     break
@@ -53,10 +54,10 @@ class LocalGates:
                 result, ready = await self._run_gate(gate, worktree, watcher)
                 watcher.ended(result)
                 results.append(result)
-                if not (result.passed or job.thorough):
+                if not (result.passed or job.keep_going):
                     break
             if ready:
-                worktree.vouch()
+                worktree.mark_clean()
         return GateReport(results=results)
 
     async def _prepare(self, worktree: Worktree, commit: str, watcher: GateWatcher) -> GateResult | None:

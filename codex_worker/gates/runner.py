@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from codex_worker.config import Gate
 from codex_worker.values import Value
 
 SETUP = "setup"
@@ -10,8 +11,22 @@ SETUP = "setup"
 
 class GateJob(Value):
     commit: str
-    thorough: bool = False
+    keep_going: bool = False
     """Run every gate, rather than stop at the first that fails."""
+    extra: tuple[Gate, ...] = ()
+    """Gates to run after the runner's own, such as the `Verify:` commands of tasks."""
+
+
+class TestResults(Value):
+    """What one gate's report says of each test. Names are the same from one worktree and run to the next."""
+
+    __test__ = False
+
+    passed: frozenset[str] = frozenset()
+    failed: dict[str, str] = {}
+    """Each with the useful part of its failure."""
+    files: dict[str, str] = {}
+    """The file of each failed test, from the repository's root, where the runner tells."""
 
 
 class GateResult(Value):
@@ -20,6 +35,11 @@ class GateResult(Value):
     output: str = ""
     """The useful part of what a failed gate printed, fit to send to a worker."""
     seconds: float = 0
+    timed_out: bool = False
+    changed: tuple[str, ...] = ()
+    """The tracked files that it changed, which fails a gate."""
+    tests: TestResults | None = None
+    """None unless there is a whole, fresh report that accounts for the gate's outcome."""
 
 
 class GateReport(Value):

@@ -157,7 +157,7 @@ class Attempt:
                 self._ledger.update(self._task.key, unsaved=False)
                 return Ending("failed", "codex_failed", str(error))
             self._ledger.update(self._task.key, unsaved=False, work=work)
-            seat.worktree.vouch()
+            seat.worktree.mark_clean()
         return None
 
     def _judge(self, result: TurnResult) -> Setback | Ending | Halt | None:

@@ -157,7 +157,7 @@ class Crew:
 
     async def _catch_up(self, spare: Seat, commit: str) -> bool:
         """Bring a spare to `commit`. False if that changes the sandbox that its Codex was started with."""
-        spare.worktree.vouch()
+        spare.worktree.mark_clean()
         return await self._check_out(spare, commit) == spare.sandbox
 
     async def _check_out(self, seat: Seat, commit: str) -> Sandbox:

@@ -60,7 +60,7 @@ class Gatekeeper:
         self._one_run_a_tree: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._red_bases: dict[str, GateReport] = {}
 
-    async def gate(self, commit: str, purpose: GatePurpose, tasks: Sequence[str], *, thorough: bool) -> GateReport:
+    async def gate(self, commit: str, purpose: GatePurpose, tasks: Sequence[str], *, keep_going: bool) -> GateReport:
         if not self._runner:
             return GREEN
         tree = await self._repo.tree_of(commit)
@@ -76,7 +76,7 @@ class Gatekeeper:
                 with Log(self._store.gate_log(self._run, job)) as log:
                     watcher = _Watcher(job, purpose, commit, list(tasks), log, self._emit)
                     try:
-                        report = await self._runner.run(GateJob(commit=commit, thorough=thorough), watcher)
+                        report = await self._runner.run(GateJob(commit=commit, keep_going=keep_going), watcher)
                     finally:
                         watcher.end("cancelled")
             if report.green:
@@ -96,7 +96,7 @@ class Gatekeeper:
             self.examining += 1
             self.on_release()
             try:
-                return await self.gate(commit, purpose, tasks, thorough=True)
+                return await self.gate(commit, purpose, tasks, keep_going=True)
             finally:
                 self.examining -= 1
                 self.on_release()

@@ -123,7 +123,7 @@ class Merger:
                 report = await self._replay(step.covers, tasks)
             else:
                 report = await self._gates.gate(
-                    job.commit, "candidate" if tasks else "base", tasks, thorough=step.thorough
+                    job.commit, "candidate" if tasks else "base", tasks, keep_going=step.keep_going
                 )
             if not scope.cancel_called:
                 del self._jobs[job]
@@ -139,7 +139,7 @@ class Merger:
                 commit = await self._screen.replay_commit(candidate.parent, commit, candidate.change.replay) or commit
         if commit == head:
             return GREEN
-        report = await self._gates.gate(commit, "replay", tasks, thorough=True)
+        report = await self._gates.gate(commit, "replay", tasks, keep_going=True)
         paths = sorted({path for candidate in line for path in candidate.change.replay})
         return report if await self._gates.replay_findings(line[0].parent, head, paths, report) else GREEN
 

@@ -33,7 +33,7 @@ class Start:
 
     job: Job
     covers: tuple[Candidate, ...]
-    thorough: bool
+    keep_going: bool
 
 
 @dataclass(frozen=True)
@@ -287,7 +287,7 @@ class MergeQueue:
         self.running[job] = now
         end = next((n for n, candidate in enumerate(self.line, 1) if candidate.commit == job.commit), 0)
         # Unless the base is known to be green, a failure that it shares must not hide one that it does not.
-        return Start(job, tuple(self.line[:end]), thorough=self._excused != frozenset())
+        return Start(job, tuple(self.line[:end]), keep_going=self._excused != frozenset())
 
     def _cancel(self, job: Job) -> Cancel:
         del self.running[job]

@@ -83,7 +83,7 @@ class TaskLife:
         alone = await gates.examine(work.base, work.commit, seen.replay_paths, [self._task.id])
         replay = alone.findings
         if not alone.report.green:
-            excused = (await gates.gate(work.base, "base", [], thorough=True)).failing
+            excused = (await gates.gate(work.base, "base", [], keep_going=True)).failing
             if failures := [result for result in alone.report.results if result.name in alone.report.failing - excused]:
                 return self._gate_failure(failures, merged=False)
             if suspicion:  # on a red base only the sum can be replayed, so its verdict stands for this change too

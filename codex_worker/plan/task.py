@@ -37,6 +37,16 @@ class Task:
     effort: str | None = None
     owns: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
+    verify: tuple[str, ...] = ()
+    """The commands of its `Verify:` lines."""
+    section: str = ""
+    """The text of its sections that belongs to no task, such as a goal or notes."""
+    details: str = ""
+    """What stands elsewhere in the plan under its id."""
+    specs: tuple[str, ...] = ()
+    """The names of the spec files beside the plan."""
+    manual: bool = False
+    """It is work for a person."""
 
     @property
     def open(self) -> bool:

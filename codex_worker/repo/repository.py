@@ -51,6 +51,8 @@ class Repository:
     git_dir: Path
     """The git directory that all worktrees share."""
     git: Git
+    subfolder: Path = Path()
+    """Where the project lies within the checkout."""
     trees: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
     """The tree of each commit that we have made or asked about."""
 
@@ -79,6 +81,11 @@ class Repository:
         entries = [entry.partition("\n") for entry in await repo.git.fields("config", "--list", "-z")]
         overrides = tuple(setting for key, _, value in entries for setting in _disarm(key, value))
         return replace(repo, git=Git(repo.root, overrides))
+
+    @property
+    def project(self) -> Path:
+        """The folder that holds the config, the plan and AGENTS.md."""
+        return self.root / self.subfolder
 
     @property
     def state_dir(self) -> Path:

@@ -123,7 +123,7 @@ class Worktree:
         await self._create(commit)
         return await self._check_out(commit)
 
-    def vouch(self) -> None:
+    def mark_clean(self) -> None:
         """Say that nothing has run here since a `reset`, a `snapshot`, or a `modified` that found nothing.
 
         The next reset then need not look at every file, if it comes through the same pool. Between two runs a person

@@ -28,8 +28,8 @@ class Gated(Checkout):
         config = Config.model_validate({"gates": gates or None, **settings})
         return LocalGates(Environment(await self.repository(), config, self.codex), choose_gates(self.root, config))
 
-    async def check(self, *commands, commit="HEAD", thorough=False, **settings):
-        job = GateJob(commit=self.git("rev-parse", commit), thorough=thorough)
+    async def check(self, *commands, commit="HEAD", keep_going=False, **settings):
+        job = GateJob(commit=self.git("rev-parse", commit), keep_going=keep_going)
         return await (await self.runner(*commands, **settings)).run(job, Unwatched())
 
     async def passes(self, *commands, **settings):

@@ -25,7 +25,7 @@ class Notes(Unwatched):
 async def test_a_run_stops_at_the_first_failure_unless_thorough(gated):
     gated.commit({"a.txt": "a"})
     gates = "test -e a.txt", "echo broke-$((6*7)); exit 3", "true"
-    quick, thorough = await gated.check(*gates), await gated.check(*gates, thorough=True)
+    quick, thorough = await gated.check(*gates), await gated.check(*gates, keep_going=True)
     assert [result.passed for result in quick.results] == [True, False]
     assert [result.passed for result in thorough.results] == [True, False, True]
     assert quick.failing == {"gate2"}
@@ -40,7 +40,7 @@ async def test_gates_see_the_commit_and_not_the_checkout(gated):
 
 async def test_a_gate_that_changes_a_tracked_file_fails_and_helps_no_later_gate(gated):
     gated.commit({"a.txt": "bad"})
-    report = await gated.check("echo good > a.txt", "grep good a.txt", thorough=True)
+    report = await gated.check("echo good > a.txt", "grep good a.txt", keep_going=True)
     assert report.failing == {"gate1", "gate2"}
     assert "changed: a.txt" in report.results[0].output
 

@@ -158,8 +158,8 @@ class World:
                 self.queue.moved(self.branch)
             case Merge(change, onto):
                 self.merge(change, onto)
-            case Start(job, _, thorough):
-                self.jobs[job] = thorough
+            case Start(job, _, keep_going):
+                self.jobs[job] = keep_going
             case Cancel(job):
                 del self.jobs[job]
             case Land(candidates):

@@ -125,7 +125,7 @@ def test_the_only_run_gives_way_to_an_urgent_change_and_to_no_other():
 
 def test_the_gate_of_the_base_gives_way_to_a_change():
     queue = MergeQueue("base")
-    assert queue.next(1) == Start(Job("base"), (), thorough=True)
+    assert queue.next(1) == Start(Job("base"), (), keep_going=True)
     queue.submit(change := Change("T0", "base", "w0", frozenset()))
     assert queue.next(1) == Merge(change, "base")
     queue.merged(Candidate(change, "base", "c0"))

@@ -138,7 +138,7 @@ async def test_a_worktree_that_is_vouched_for_resets_to_the_same_files(checkout,
         await worktree.reset(old)
         worktree.supply({"AGENTS.md": supplied})
         await commit(worktree, old, by_worker)
-        worktree.vouch()
+        worktree.mark_clean()
     with pool.lease() as worktree:
         await worktree.reset(new)
         assert contents(worktree.path) == contents(other.path)
@@ -155,12 +155,12 @@ async def test_a_vouch_holds_for_one_reset_by_its_own_pool(checkout):
             write(worktree, "a.txt")
             await worktree.reset(base)
             if then_vouch:
-                worktree.vouch()
+                worktree.mark_clean()
             return not await worktree.modified()
 
     with ours.lease() as worktree:
         await worktree.reset(base)
-        worktree.vouch()
+        worktree.mark_clean()
     assert not await finds_a_stray_edit(ours, then_vouch=False)
     assert await finds_a_stray_edit(ours, then_vouch=True)
     assert await finds_a_stray_edit(later, then_vouch=False)
@@ -261,7 +261,7 @@ async def test_line_endings_that_git_overlooks_do_not_outlive_a_reset(checkout):
     worktree = await worktree_at(checkout, base := checkout.commit(FILES | {".gitattributes": "* text=auto\n"}))
     (worktree.path / "a.txt").write_bytes(b"a\r\n")
     assert not await worktree.modified()
-    worktree.vouch()
+    worktree.mark_clean()
     await worktree.reset(base)
     assert (worktree.path / "a.txt").read_bytes() == b"a\n"
 
@@ -274,7 +274,7 @@ async def test_files_are_written_by_the_attributes_of_their_own_commit(checkout,
     write(worktree, "dir/deps/lib")
     for commit, written in ((other, b"b\r\n"), (plain, b"b\n")):
         if vouched:
-            worktree.vouch()
+            worktree.mark_clean()
         await worktree.reset(commit)
         assert (worktree.path / "dir/b.txt").read_bytes() == written
         assert (worktree.path / "dir/deps/lib").exists()
@@ -283,7 +283,7 @@ async def test_files_are_written_by_the_attributes_of_their_own_commit(checkout,
 async def test_a_tracked_file_that_was_swept_from_a_kept_folder_comes_back(checkout):
     worktree = await worktree_at(checkout, base := checkout.commit({"build/notes.txt": "tracked\n"}))
     worktree.keep(["build"])
-    worktree.vouch()
+    worktree.mark_clean()
     remove(worktree.path / "build/notes.txt")
     await worktree.reset(base)
     assert not await worktree.modified()
@@ -292,7 +292,7 @@ async def test_a_tracked_file_that_was_swept_from_a_kept_folder_comes_back(check
 async def test_a_tracked_link_that_was_cleared_away_comes_back(checkout):
     (checkout.root / "config").symlink_to("dir")
     worktree = await worktree_at(checkout, base := checkout.commit(FILES))
-    worktree.vouch()
+    worktree.mark_clean()
     worktree.clear("config/local.json")
     await worktree.reset(base)
     assert not await worktree.modified()
