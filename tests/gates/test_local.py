@@ -22,12 +22,12 @@ class Notes(Unwatched):
         self.events.append(f"{result.name} {'passed' if result.passed else 'failed'}")
 
 
-async def test_a_run_stops_at_the_first_failure_unless_thorough(gated):
+async def test_a_run_stops_at_the_first_failure_unless_told_to_keep_going(gated):
     gated.commit({"a.txt": "a"})
     gates = "test -e a.txt", "echo broke-$((6*7)); exit 3", "true"
-    quick, thorough = await gated.check(*gates), await gated.check(*gates, keep_going=True)
+    quick, whole = await gated.check(*gates), await gated.check(*gates, keep_going=True)
     assert [result.passed for result in quick.results] == [True, False]
-    assert [result.passed for result in thorough.results] == [True, False, True]
+    assert [result.passed for result in whole.results] == [True, False, True]
     assert quick.failing == {"gate2"}
     assert "broke-42" in quick.results[1].output and "status 3" in quick.results[1].output
 
