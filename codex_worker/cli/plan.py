@@ -7,28 +7,39 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
-from codex_worker.config import Config
 from codex_worker.errors import SetupError
-from codex_worker.plan import PlanFile, Task
+from codex_worker.plan import Task, read_plan
 from codex_worker.text import one_line
 
 NAMES_SHOWN = 5
 EXAMPLE = "- [ ] T1: What to do"
 
 
-def show_plan(folder: Path, selectors: list[str], as_json: bool) -> None:
-    root = _root(folder)
-    config = Config.load(root)
-    plan = PlanFile(root / config.plan, config.markers).read()
-    tasks = plan.select(selectors) if selectors else plan.tasks
+def show_plan(folder: Path, selectors: list[str], as_json: bool, plan_file: str | None = None) -> None:
+    plan = read_plan(_project(folder), selectors, plan_file)
     if as_json:
-        print(json.dumps({"path": config.plan, "tasks": list(map(_as_json, tasks)), "warnings": plan.warnings}))
+        tasks = plan.selected + plan.left_out if selectors else plan.tasks
+        print(json.dumps({"path": plan.path, "tasks": list(map(_as_json, tasks)), "warnings": plan.warnings}))
         return
-    print_order([task for task in tasks if task.open])
+    print_order(plan.selected)
+    print_left_out(plan.left_out)
     counts = Counter("open" if task.open else task.state for task in plan.tasks)
     whole = ", ".join(f"{count} {state}" for state, count in counts.items())
-    print(f"\n{config.plan}{' as a whole' if selectors else ''}: {whole or f'no tasks. Write one as `{EXAMPLE}`'}.")
+    print(f"\n{plan.path}{' as a whole' if selectors else ''}: {whole or f'no tasks. Write one as `{EXAMPLE}`'}.")
     print_warnings(plan.warnings)
+
+
+def print_left_out(tasks: Sequence[Task]) -> None:
+    """List the tasks that run only when they are named."""
+    groups = {
+        "Work for a person": [task for task in tasks if task.manual],
+        "Optional or postponed": [task for task in tasks if not task.manual],
+    }
+    for kind, group in groups.items():
+        if group:
+            print(f"\n{kind}, run only when named by id:")
+        for task in group:
+            print(f"  {task.id}  {one_line(task.title, 80)}")
 
 
 def print_warnings(warnings: Sequence[str]) -> None:
@@ -65,15 +76,15 @@ def _notes(task: Task) -> list[str]:
 
 
 def _as_json(task: Task) -> dict[str, object]:
-    return {field.name: getattr(task, field.name) for field in fields(task)} | {"open": task.open}
+    return {field.name: getattr(task, field.name) for field in fields(task)} | {"open": task.open and not task.optional}
 
 
-def _root(folder: Path) -> Path:
+def _project(folder: Path) -> Path:
     if (folder / ".git").exists():  # the usual case, which need not wait for GitPython to load
         return folder
     from codex_worker.repo.repository import Repository
 
     try:
-        return Repository.locate(folder).root
+        return Repository.locate(folder).project
     except SetupError:
         return folder

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from codex_worker.plan import words
@@ -39,6 +39,11 @@ class Document:
     def style(self) -> Style:
         return Style(self._markers, self.lines, (entry.status for entry in self.entries.values()))
 
+    @cached_property
+    def by_key(self) -> dict[str, Entry]:
+        """Each task under its key and its place."""
+        return {name: task for task, key in self.keys.items() for name in (key, self.places[task])}
+
     def above(self, entry: Entry) -> list[Entry]:
         """The headings and items that hold `entry`, outermost first."""
         return [self.entries[node] for node in entry.node.ancestors() if node.parent][::-1]
@@ -53,9 +58,13 @@ class Document:
         return state
 
     def body(self, entry: Entry) -> str:
-        below = "\n".join(line.rstrip() for line in self.lines[entry.node.line + 1 : entry.node.end])
-        below = textwrap.dedent(below).strip("\n").removesuffix("---").strip("\n")
+        below = self.text(range(entry.node.line + 1, entry.node.end))
         return "\n".join(filter(None, [entry.label.note, *entry.columns, below]))
+
+    def text(self, lines: Iterable[int]) -> str:
+        """These lines without their common indent, or a rule at their end."""
+        text = "\n".join(self.lines[line].rstrip() for line in lines)
+        return textwrap.dedent(text).strip("\n").removesuffix("---").strip("\n")
 
     def oddities(self) -> Iterator[tuple[int, str]]:
         """Lines that look like open tasks and are not read as such."""

@@ -9,16 +9,18 @@ from codex_worker.plan.markers import Mark
 from codex_worker.plan.task import OPEN, Progress, Task
 
 
-def set_state(document: Document, entry: Entry, state: Progress, todo: str | None) -> None:
+def set_state(document: Document, entry: Entry, state: Progress, todo: str | None, *, reopen: bool) -> None:
     """Rewrite the box and marker of `entry`, keeping `document` true to its lines. `todo` is its old spelling."""
     status = entry.status
-    if state in OPEN and document.state(entry) not in OPEN:
+    was = document.state(entry)
+    if state in OPEN and was not in OPEN and not (reopen and was == "done"):
         return
     if (marker := status.marker) and marker.state != state:
         text = todo if state == "todo" and todo else document.style.spell(state, marker.text)
         status.marker = _rewrite(document, marker, text, state)
-    if (box := status.box) and state == "done" and box.state != "done":
-        status.box = _rewrite(document, box, document.style.tick, state)
+    if (box := status.box) and (state == "done") != (box.state == "done"):
+        tick = document.style.tick if state == "done" else " "
+        status.box = _rewrite(document, box, tick, "done" if state == "done" else "todo")
         if status.marker and status.marker.line == box.line:
             status.marker = replace(status.marker, start=status.marker.start + status.box.end - box.end)
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from codex_worker.errors import SetupError
 from codex_worker.plan import edits
 from codex_worker.plan.document import Document
-from codex_worker.plan.entries import Entry
 from codex_worker.plan.markers import Markers
 from codex_worker.plan.plan import Plan
 from codex_worker.plan.task import Progress, Task, TaskState
+from codex_worker.plan.tools import spec_files
 from codex_worker.text import read_bytes
 
 BOM = "\ufeff".encode()
@@ -26,7 +26,6 @@ class PlanFile:
         self._markers = Markers(markers or {})
         self._lock = threading.Lock()
         self._parsed: tuple[bytes, Document] | None = None
-        self._entries: dict[str, Entry] = {}
         self._places: dict[str, str] = {}
         self._todo_spellings: dict[str, str] = {}
 
@@ -36,24 +35,34 @@ class PlanFile:
                 f"There is no {self.path.name} in {self.path.parent}. Run `codex-worker init` to make one."
             )
         with self._lock:
-            return Plan(self._parse(read_bytes(self.path)), self.path.name)
+            return self._plan(self._parse(read_bytes(self.path)))
 
-    def mark(self, states: Mapping[str, Progress]) -> set[str]:
-        """Give tasks, named by key, new states in one edit. Returns the keys that are still in the plan."""
+    def parse(self, data: bytes) -> Plan:
+        """The plan that this file would hold if `data` were its content."""
+        return self._plan(self._document(data))
+
+    def marked(self, data: bytes, states: Mapping[str, Progress]) -> bytes:
+        """`data` with new states for its tasks, named by key. "todo" reopens a finished task. Writes nothing."""
+        document = self._document(data)
+        with self._lock:
+            self._set_states(document, states, reopen=True)
+        return _encode("".join(document.lines), like=data)
+
+    def mark(self, states: Mapping[str, Progress], *, reopen: bool = False) -> set[str]:
+        """Give tasks, named by key, new states in one edit. Returns the keys that are still in the plan.
+
+        A finished task stays so unless `reopen` is set, since its owner may have ticked it meanwhile.
+        """
         with self._lock:
             while self.path.exists():
                 old = read_bytes(self.path)
                 document = self._parse(old)
                 self._parsed = None  # until the edit is on disk
-                found = {key: entry for key in states if (entry := self._entry(key))}
-                for key, entry in found.items():
-                    if (marker := entry.status.marker) and marker.state == "todo":
-                        self._todo_spellings[key] = marker.text
-                    edits.set_state(document, entry, states[key], self._todo_spellings.get(key))
+                found = self._set_states(document, states, reopen=reopen)
                 new = _encode("".join(document.lines), like=old)
                 if new == old or self._swap(old, new):
                     self._parsed = new, document
-                    return set(found)
+                    return found
             return set()
 
     def add(self, task: Task) -> Task:
@@ -63,7 +72,7 @@ class PlanFile:
                 old = self._current()
                 before = self._parse(old)
                 new = _encode(edits.appended(before, task), like=old)
-                tasks = Plan(self._parse(new), self.path.name).tasks
+                tasks = self._plan(self._parse(new)).tasks
                 if len(tasks) != len(before.tasks) + 1 or not tasks[-1].open:
                     raise SetupError(
                         f"The task would not be read as one at the end of {self.path.name}. "
@@ -75,16 +84,34 @@ class PlanFile:
     def _current(self) -> bytes:
         return read_bytes(self.path) if self.path.exists() else b""
 
+    def _plan(self, document: Document) -> Plan:
+        return Plan(document, self.path.name, spec_files(self.path))
+
+    def _document(self, data: bytes) -> Document:
+        try:
+            return Document(data.decode("utf-8-sig"), self._markers)
+        except UnicodeDecodeError as error:
+            raise SetupError(f"{self.path.name} is not UTF-8. Save it as UTF-8.") from error
+
     def _parse(self, data: bytes) -> Document:
+        """Like `_document`, but kept for the next call: a run ticks one file many times."""
         if not self._parsed or self._parsed[0] != data:
-            document = Document(data.decode("utf-8-sig"), self._markers)
+            document = self._document(data)
             self._parsed = data, document
-            self._entries = {name: task for task, key in document.keys.items() for name in (key, document.places[task])}
             self._places |= {key: document.places[task] for task, key in document.keys.items()}
         return self._parsed[1]
 
-    def _entry(self, key: str) -> Entry | None:
-        return self._entries.get(key) or self._entries.get(self._places.get(key, ""))
+    def _set_states(self, document: Document, states: Mapping[str, Progress], *, reopen: bool) -> set[str]:
+        found = set()
+        for key in states:
+            entry = document.by_key.get(key) or document.by_key.get(self._places.get(key, ""))
+            if entry is None:
+                continue
+            if (marker := entry.status.marker) and marker.state == "todo":
+                self._todo_spellings[key] = marker.text
+            edits.set_state(document, entry, states[key], self._todo_spellings.get(key), reopen=reopen)
+            found.add(key)
+        return found
 
     def _swap(self, old: bytes, new: bytes) -> bool:
         """Replace the file in one step, unless someone has changed it since it held `old`."""

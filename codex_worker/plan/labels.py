@@ -22,7 +22,7 @@ _NOT_AN_ID = re.compile(r"P\d|[23]D|2FA|S3|EC2|UTF-?8|ES\d+|HTTP\d|HTML5|CSS3|SH
 _FLAGS = re.compile(r"^(?:[^\w*`\[(#~\"'.<@$/「【（-]|`?\[(?:P|P\d|US\d+)\]`?)++")
 _NICKNAME = re.compile(r"[*`]*+([A-Za-z][A-Za-z0-9_-]{0,23})[*`]*+:[* ]")
 
-TAG_NAME = "(?:role|model|effort|owns|allow)"
+TAG_NAME = "(?:role|model|effort|owns|allow|by(?=:(?:human|worker)\\b))"
 _QUOTED = r"(?:`[^`]++`|\"[^\"]++\")"
 _REFERENCE = rf"(?:(?:{PHASE_WORD}|{ID_WORD})s? )?[^\s,、|`()\[\]（）]+"
 _REFERENCES = rf"{_REFERENCE}(?:(?:[,、] ?| (?:and|[-–~〜/+&]) | (?=(?-i:{ID})(?![\w])))(?!\w+:){_REFERENCE})*+"

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
 
@@ -26,6 +27,15 @@ def natural(name: str) -> Natural:
     """Sorts `2.9` before `2.10`."""
     parts = re.findall(r"[0-9]{1,18}|[^\W\d_]+", name)
     return tuple((0, int(part), "") if part.isdecimal() else (1, 0, part) for part in parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Meaning:
+    """One thing that a selector may name."""
+
+    entry: Entry | None
+    """The task or section. A range has none."""
+    tasks: list[Entry]
 
 
 class Names:
@@ -74,16 +84,17 @@ class Names:
         ambiguous = self._repeats_ids or any(len(self._meanings(part, titles=True)) > 1 for part in parts)
         return task.node.parent if ambiguous else None
 
-    def selector(self, text: str) -> list[list[Entry]]:
-        """The tasks of each thing that `text` may mean."""
+    def selector(self, text: str) -> list[Meaning]:
+        """Each thing that `text` may mean."""
         text = _plain(text)
         if meanings := self._meanings(text, titles=True):
-            return [self._members[entry] for entry in meanings]
+            return [Meaning(entry, self._members.get(entry, [])) for entry in meanings]
         if (spread := self._spread(text, None)) is not None:
-            return [spread]
+            return [Meaning(None, spread)]
         part = re.compile(rf"(?<!\w){re.escape(text)}(?![\w.])")
         sections = (entry for entry in self._members if entry not in self._document.ids)
-        return [self._members[entry] for entry in sections if text and part.search(fold(entry.label.caption))]
+        named = [entry for entry in sections if text and part.search(fold(entry.label.caption))]
+        return [Meaning(entry, self._members[entry]) for entry in named]
 
     def known(self) -> list[str]:
         """The ids and headings that a mistyped selector may have meant."""

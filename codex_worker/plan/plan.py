@@ -4,12 +4,14 @@ import difflib
 from collections.abc import Sequence
 
 from codex_worker.errors import SetupError
+from codex_worker.plan.context import Context
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
 from codex_worker.plan.labels import split_id
-from codex_worker.plan.names import Names
+from codex_worker.plan.names import Meaning, Names
 from codex_worker.plan.order import Stages, find_cycle, follows_flags
 from codex_worker.plan.task import Task, fold
+from codex_worker.plan.verify import verify_commands
 from codex_worker.text import one_line
 
 _Resolved = tuple[tuple[str, ...], tuple[str, ...]]
@@ -17,8 +19,9 @@ _Resolved = tuple[tuple[str, ...], tuple[str, ...]]
 
 
 class Plan:
-    def __init__(self, document: Document, name: str) -> None:
-        self._document, self._name = document, name
+    def __init__(self, document: Document, name: str, specs: tuple[str, ...] = ()) -> None:
+        self._document, self._name, self._specs = document, name, specs
+        self._context = Context(document)
         self._names = Names(document)
         self._resolved: dict[tuple[object, ...], _Resolved] = {}
         self._notes = list(document.oddities())
@@ -27,7 +30,7 @@ class Plan:
         self._sections: dict[Entry, tuple[str, ...]] = {}
         self._declared = {entry: self._task(entry) for entry in document.tasks}
         self._stages = Stages.of(document, declared=self._declares)
-        ordered = {task.id: task for task in self._stages.apply([t for t in self._declared.values() if t.open])}
+        ordered = {task.id: task for task in self._stages.apply([t for t in self._declared.values() if t.runs_unasked])}
         self.by_id: dict[str, Task] = {task.id: ordered.get(task.id, task) for task in self._declared.values()}
         self.tasks: list[Task] = list(self.by_id.values())
         if cycle := find_cycle(list(ordered.values())):
@@ -35,12 +38,23 @@ class Plan:
         self.warnings: list[str] = [f"{name}:{line + 1}: {note}" for line, note in sorted(self._notes)]
 
     def select(self, selectors: Sequence[str] = ()) -> list[Task]:
-        """The open tasks that ids, ranges and headings name, in plan order. No selector means all."""
-        chosen = {entry for selector in selectors for entry in self._selected(selector)}
-        tasks = [task for entry, task in self._declared.items() if task.open and (entry in chosen or not selectors)]
+        """The open tasks that ids, ranges and headings name, in plan order. No selector means all.
+
+        Optional tasks and work for a person are taken only where a selector names the task itself.
+        """
+        tasks, _ = self._choose(selectors)
         if cycle := find_cycle(tasks):
             raise SetupError(f"{self._name}: {_cycle_message(cycle)}")
         return self._stages.apply(tasks)
+
+    def left_out(self, selectors: Sequence[str] = ()) -> list[Task]:
+        """The open tasks that `select` passes over because they are optional or work for a person."""
+        return self._choose(selectors)[1]
+
+    def expand(self, selectors: Sequence[str]) -> list[Task]:
+        """Every task that ids, ranges and headings name, whatever its state, in plan order."""
+        chosen = {entry for selector in selectors for meaning in self._meanings(selector) for entry in meaning.tasks}
+        return [self.by_id[task.id] for entry, task in self._declared.items() if entry in chosen]
 
     def find(self, text: str) -> Task | None:
         """The task with exactly this id or title. Of several, the open one."""
@@ -56,23 +70,48 @@ class Plan:
             raise self._ambiguous(text, found)
         return found[0] if found else None
 
-    def _selected(self, selector: str) -> list[Entry]:
+    def _choose(self, selectors: Sequence[str]) -> tuple[list[Task], list[Task]]:
+        """The open tasks within `selectors` that run, and those that do not."""
+        meanings = [meaning for selector in selectors for meaning in self._meanings(selector)]
+        within = {entry for meaning in meanings for entry in meaning.tasks} if selectors else self._declared
+        named = {meaning.entry for meaning in meanings}
+        taken, left = [], []
+        for entry, task in self._declared.items():
+            if not task.open or entry not in within:
+                continue
+            if task.runs_unasked or entry in named:
+                taken.append(task)
+            else:
+                left.append(task)
+        return taken, left
+
+    def _meanings(self, selector: str) -> list[Meaning]:
+        """What each part of a selector names. Of several things with one name, it is the one with open work."""
         meanings = self._names.selector(selector)
         if not meanings and "," in selector:
-            return [entry for part in selector.split(",") if part.strip() for entry in self._selected(part)]
+            return [meaning for part in selector.split(",") if part.strip() for meaning in self._meanings(part)]
         if not meanings:
-            known = {fold(name): name for name in self._names.known()}
-            close = difflib.get_close_matches(fold(selector), known, cutoff=0.5)
-            hint = f"Did you mean {' or '.join(f'`{one_line(known[name], 60)}`' for name in close)}? " if close else ""
-            outside = ", and `run --task TEXT` takes one from outside the plan" if " " in selector.strip() else ""
-            raise SetupError(
-                f"{self._name} has no task, range or heading `{one_line(selector, 60)}`. {hint}"
-                f"`codex-worker plan` lists the tasks{outside}."
-            )
-        live = [tasks for meaning in meanings if (tasks := [e for e in meaning if self._declared[e].open])]
-        if len(live) > 1 and not set(live[0]).issuperset(entry for tasks in live for entry in tasks):
-            raise self._ambiguous(selector, [self._declared[tasks[0]] for tasks in live])
-        return live[0] if live else []
+            raise self._unknown(selector)
+        live = {meaning: tasks for meaning in meanings if (tasks := self._open(meaning))}
+        if not live:
+            return meanings
+        first, *others = live
+        if not set(live[first]).issuperset(task for other in others for task in live[other]):
+            raise self._ambiguous(selector, [self._declared[tasks[0]] for tasks in live.values()])
+        return [first]
+
+    def _open(self, meaning: Meaning) -> list[Entry]:
+        return [entry for entry in meaning.tasks if self._declared[entry].open]
+
+    def _unknown(self, selector: str) -> SetupError:
+        known = {fold(name): name for name in self._names.known()}
+        close = difflib.get_close_matches(fold(selector), known, cutoff=0.5)
+        hint = f"Did you mean {' or '.join(f'`{one_line(known[name], 60)}`' for name in close)}? " if close else ""
+        outside = ", and `run --task TEXT` takes one from outside the plan" if " " in selector.strip() else ""
+        return SetupError(
+            f"{self._name} has no task, range or heading `{one_line(selector, 60)}`. {hint}"
+            f"`codex-worker plan` lists the tasks{outside}."
+        )
 
     def _ambiguous(self, text: str, tasks: list[Task]) -> SetupError:
         choices = ", ".join(f"{task.id} (line {task.line})" for task in tasks[:10])
@@ -85,11 +124,12 @@ class Plan:
         tags = {name: values for label in labels for name, values in label.tags.items() if values}
         texts = (*(text for holder in above for text in self._passed_down(holder)), *entry.label.depends)
         depends, unresolved = self._dependencies(entry, texts)
+        body = document.body(entry)
         task = Task(
             id=document.ids[entry],
             key=document.keys[entry],
             title=entry.label.title,
-            body=document.body(entry),
+            body=body,
             headings=tuple(holder.label.caption for holder in above),
             line=entry.node.line + 1,
             state=document.state(entry),
@@ -100,6 +140,11 @@ class Plan:
             effort=tags.get("effort", [None])[0],
             owns=tuple(tags.get("owns", ())),
             allow=tuple(tags.get("allow", ())),
+            verify=verify_commands(f"{entry.label.title}\n{body}"),
+            section=self._context.section(entry),
+            details=self._context.details(entry),
+            specs=self._specs,
+            manual=tags.get("by", [""])[0].lower() == "human",
         )
         if task.state == "unknown":
             marker, box = entry.status.marker, entry.status.box

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from codex_worker.errors import SetupError
+from codex_worker.plan.verify import verify_commands
 
 TaskState = Literal["todo", "wip", "done", "blocked", "withdrawn", "unknown"]
 Progress = Literal["todo", "wip", "done"]
@@ -47,10 +48,16 @@ class Task:
     """The names of the spec files beside the plan."""
     manual: bool = False
     """It is work for a person."""
+    optional: bool = False
+    """The plan calls it optional, postponed or future work."""
 
     @property
     def open(self) -> bool:
         return self.state in OPEN
+
+    @property
+    def runs_unasked(self) -> bool:
+        return self.open and not self.manual and not self.optional
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -60,7 +67,9 @@ class Task:
         title, *rest = text.strip().splitlines()
         # The body counts here: nobody can edit it later, so another body is another request.
         key = key_of(text)
-        return cls(f"{slug(title) or 'task'}-{key[:4]}", key, title.strip(), "\n".join(rest).strip("\n"))
+        name = f"{slug(title) or 'task'}-{key[:4]}"
+        body = "\n".join(rest).strip("\n")
+        return cls(name, key, title.strip(), body, verify=verify_commands(f"{title}\n{body}"))
 
 
 def fold(text: str) -> str:

@@ -165,3 +165,15 @@ def test_inference_never_adds_a_cycle(read, order, flags, declaring):
     for _ in tasks:
         done |= {task.id for task in tasks if done.issuperset(task.depends)}
     assert len(done) == 7
+
+
+def test_expand_takes_tasks_in_any_state(read):
+    assert [task.id for task in read(BASE).expand(["5.2-5.10", "7"])] == ["5.2", "5.10", "7.1", "7.2"]
+
+
+def test_work_for_a_person_runs_only_when_named_and_holds_up_nothing(read):
+    plan = read(PHASES.replace("T3 c", "T3 c by:human"))
+    assert waits(plan.select(["T2-T4"])) == {"T2": "", "T4": "T2"}
+    assert [(task.id, task.title) for task in plan.left_out()] == [("T3", "c")]
+    assert plan.select(["Phase 2"]) == plan.left_out(["T3"]) == []
+    assert waits(plan.select(["T3"])) == {"T3": ""}

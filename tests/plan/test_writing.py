@@ -190,3 +190,18 @@ def test_the_draft_of_a_killed_run_is_cleared_away(write, tmp_path):
     (tmp_path / ".Plans.md.codex-worker.tmp").write_text("- [x] T")
     file.mark({file.read().tasks[0].key: "done"})
     assert (list(tmp_path.glob(".Plans*")), file.path.read_text()) == ([], "- [x] T1: One\n")
+
+
+def test_a_copy_in_memory_is_ticked_and_reopened(write):
+    file = write("")
+    todo, done = "\ufeff- [ ] a `cc:TODO`\r\n- [ ] b\r\n".encode(), "\ufeff- [x] a `cc:done`\r\n- [ ] b\r\n".encode()
+    key = file.parse(todo).tasks[0].key
+    assert file.marked(todo, {key: "done", "gone": "done"}) == done
+    assert PlanFile(file.path).marked(done, {key: "todo"}) == todo
+    assert text_of(file) == ""
+
+
+def test_the_file_is_reopened_only_on_request(write):
+    file = write("- [x] a\n- [ ] b cc:blocked\n")
+    file.mark({task.key: "todo" for task in file.read().tasks}, reopen=True)
+    assert text_of(file) == "- [ ] a\n- [ ] b cc:blocked\n"

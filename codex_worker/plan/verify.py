@@ -1,0 +1,69 @@
+"""The commands that a task names after `Verify:`. No other text of a plan is ever run."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from itertools import takewhile
+
+# It starts a line or a sentence, after any bullet, box, number or emphasis.
+_LABEL = re.compile(
+    r"(?:^[\s>#*_+•-]*+(?:\d+[.)] )?(?:\[[ xX]\] )?|[.;:|(—] ?)[*_]*+verify[*_]*+ ?[:：][*_\s]*+", re.IGNORECASE
+)
+_CODE = re.compile(r"(?:run )?[*_]*+(?<!`)(`++)(?P<code>.+?)(?<!`)\1(?!`)[*_]*+", re.IGNORECASE)
+_AND = re.compile(r"\s*+[,;]?\s*+(?:(?:and then|and|then|&&)\s+)?")
+_BULLET = re.compile(r"\s*+(?:[-*+]|\d+[.)]) +(?:\[[ xX]\] +)?")
+_FENCE = re.compile(r"\s*+(?P<fence>`{3,}+(?!.*`)|~{3,}+) *(?P<language>\w*)")
+_COMMENT = re.compile(r"`[^`\n]*+`|(?P<comment><!--.*?(?:-->|\Z))", re.DOTALL)
+_SHELLS = ("", "sh", "bash", "shell", "zsh")
+# In "Verify: `config.json` is written", the code is the subject of a sentence.
+_NAME = re.compile(r"(?!\./)\S*[A-Z._/(<@]\S*|(?:GET|POST|PUT|PATCH|DELETE) .*|[\w.]+\(.*\)")
+
+
+def verify_commands(text: str) -> tuple[str, ...]:
+    if "verify" not in text.lower():
+        return ()
+    text = _COMMENT.sub(lambda found: "" if found["comment"] else found[0], text)
+    lines = (line.lstrip("> ") if line.lstrip().startswith(">") else line for line in text.split("\n"))
+    return tuple(dict.fromkeys(_commands(lines)))
+
+
+def _commands(lines: Iterator[str]) -> Iterator[str]:
+    introduced = False  # by a `Verify:` that ends its line
+    for line in filter(str.strip, lines):
+        if fence := _FENCE.match(line):
+            script = _fenced(lines, fence["fence"])
+            if introduced and script and fence["language"] in _SHELLS:
+                yield f"set -e\n{script}" if "\n" in script else script
+            introduced = False
+        elif label := _label(line):
+            yield from _inline(line, label.end())
+            introduced = label.end() == len(line)
+        elif introduced:
+            bullet = _BULLET.match(line)
+            commands = _inline(line[bullet.end() :] if bullet else line.lstrip(), 0)
+            yield from commands
+            introduced = bool(commands)
+
+
+def _label(line: str) -> re.Match[str] | None:
+    """The first `Verify:` of `line`, unless it is itself quoted as code."""
+    label = _LABEL.search(line)
+    return label if label and "`" not in _CODE.sub("", line[: label.start()]) else None
+
+
+def _fenced(lines: Iterator[str], fence: str) -> str:
+    """Consume a code block, and return its content."""
+    content = takewhile(lambda line: not line.lstrip().startswith(fence), lines)
+    return textwrap.dedent("\n".join(content)).strip()
+
+
+def _inline(line: str, at: int) -> list[str]:
+    """The code spans from `at` on, up to the first words that do more than join them."""
+    spans = []
+    while code := _CODE.match(line, at):
+        spans.append(code["code"].strip().removeprefix("$ "))
+        joint = _AND.match(line, code.end())
+        at = joint.end() if joint else code.end()
+    if re.search(r"\w", line[at:]):
+        return [span for span in spans if span and not _NAME.fullmatch(span)]
+    return [span for span in spans if span]
