@@ -18,6 +18,7 @@ from codex_worker.codex.wire import Connection, Json, connect, understood
 from codex_worker.errors import SetupError
 
 REMOVED_IN = (0, 154)
+SCHEMA_IN_PROMPT = "\n\nEnd with a message that is only JSON, of this schema:\n"
 
 
 async def require_server(codex: Codex) -> None:
@@ -52,7 +53,7 @@ class _Session:
 
     async def turn(self, prompt: str, output_schema: Json | None, progress: Progress) -> Fault | None:
         if output_schema:  # the tool has no such parameter
-            prompt += f"\n\nEnd with a message that is only JSON, of this schema:\n{json.dumps(output_schema)}"
+            prompt += SCHEMA_IN_PROMPT + json.dumps(output_schema)
         self._fault = None
         self._server.on_notification = lambda _, params: self._notice(params.get("msg") or {}, progress)
         try:

@@ -48,7 +48,9 @@ class BackendContract(IsolationContract):
 
         assert result.fault is None
         assert (bench.sandbox.folder / "a.txt").read_text() == "made\n"
-        assert result.messages == [f"AGENTS_SUMMARY: follow the project's rules | HASH:{HASH}\n済\u2028み"]
+        assert result.messages == [
+            f"AGENTS_SUMMARY: follow the project's rules | HASH:{HASH}\n済\u2028み\nSTATUS: done"
+        ]
         assert result.usage == Usage(input=2000, cached=800, output=100)
         assert bench.signals[0] == ThreadKnown(bench.seen.thread) and result.thread == bench.seen.thread
         assert Spent(result.usage) in bench.signals
@@ -72,7 +74,7 @@ class BackendContract(IsolationContract):
     async def test_a_session_takes_a_second_turn(self, bench: Bench) -> None:
         async with bench.session() as session:
             first = await bench.take(session, Turn(say="One."))
-            second = await bench.take(session, Turn(say="Two.", proof="none"))
+            second = await bench.take(session, Turn(say="Two.", proof="none", status=None))
         assert (second.thread, second.messages, second.fault) == (first.thread, ["Two."], None)
 
     async def test_an_unknown_thread_is_lost(self, bench: Bench) -> None:
@@ -141,7 +143,7 @@ class BackendContract(IsolationContract):
         assert not bench.running()
 
     async def test_endless_output_is_cut(self, bench: Bench) -> None:
-        result = await bench.play(Turn("yes | head -c 5000000", proof="none", say="x" * 3_000_000 + "END"))
+        result = await bench.play(Turn("yes | head -c 5000000", proof="none", say="x" * 3_000_000 + "END", status=None))
         assert result.fault is None and result.messages[0].endswith("END") and len(result.messages[0]) < 1_100_000
         assert "y\ny\n" in bench.seen.output and len(bench.activity("output")) < 20_000
 

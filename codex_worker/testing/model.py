@@ -3,13 +3,15 @@
 import json
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from codex_worker.codex.mcp import SCHEMA_IN_PROMPT
 from codex_worker.errors import SetupError
-from codex_worker.testing.script import Seen, Turn
+from codex_worker.testing.script import Refusal, Seen, Turn
 
 _CONFIG = """\
 model_provider = "scripted"
@@ -39,24 +41,60 @@ class _Reply(NamedTuple):
     body: str
 
 
+class _Request:
+    """What Codex asks of the model."""
+
+    def __init__(self, body: dict[str, Any], headers: dict[str, str]) -> None:
+        self._body, self._headers = body, headers
+        self.items: list[dict[str, Any]] = body["input"]
+        self.thread: str = body["prompt_cache_key"]
+        self.turn_id: str = json.loads(body["client_metadata"]["x-codex-turn-metadata"])["turn_id"]
+        self.prompt_index = max(index for index, item in enumerate(self.items) if item.get("role") == "user")
+        self.prompt = _text(self.items[self.prompt_index]["content"])
+        self.schema = _output_schema(body, self.prompt)
+
+    @property
+    def is_review(self) -> bool:
+        return "findings" in self.schema.get("properties", {})
+
+    @property
+    def instructions(self) -> str:
+        return "\n".join([self._body.get("instructions") or "", *_said(self.items, "developer")])
+
+    def seen(self) -> Seen:
+        return Seen(self.thread, self.prompt, json.dumps(self._body, ensure_ascii=False), self._headers)
+
+
+@dataclass
 class _Playing:
     """A turn that has begun. Codex makes several requests for it."""
 
-    def __init__(self, turn: Turn, seen: Seen, start: int) -> None:
-        self.turn, self.seen, self.start = turn, seen, start
-        self.requests = 0
+    turn: Turn
+    seen: Seen
+    prompt_index: int
+    verdict: dict[str, Any] | None = None
+    """The message that ends a review, in place of what the turn would say."""
+    runs_commands: bool = True
+    requests: int = 0
 
 
 class ScriptedModel:
     """Serves for as long as its `with` block runs.
 
-    A key of `script` is a text that occurs in a thread's user messages; the longest that does wins. Its turns are
-    played in order, over all threads, and the last one repeats.
+    A key of `script` is a text that occurs in a thread's prompts. Its turns are played in order, over all threads, and
+    the last one repeats. A review uses up none of them: it gets the `review` of the turn whose work it judges.
     """
 
     def __init__(self, script: dict[str, list[Turn]] | None = None) -> None:
         self.script = {} if script is None else script
+        self.review_seconds = 0.0
+        self.refusal: Callable[[], Refusal | None] = lambda: None
+        """Asked as any turn or review begins. One that it refuses has not begun."""
         self._seen: dict[str, list[Seen]] = {}
+        self._reviews: dict[str, list[Seen]] = {}
+        self._worked: dict[str, Turn] = {}
+        """The latest turn of each key that a worker has played."""
+        self._first_prompts: dict[str, str] = {}
         self._playing: dict[tuple[str, str], _Playing] = {}
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -90,45 +128,112 @@ class ScriptedModel:
         with self._lock:
             return list(self._seen.get(key, ()))
 
-    def _reply(self, request: dict[str, Any], headers: dict[str, str]) -> _Reply:
-        playing = self._find_turn(request, headers)
-        if playing is None:
-            return _refusal(400, "No key of the script occurs in this thread's messages.")
-        turn, items = playing.turn, request["input"][playing.start + 1 :]
-        playing.requests += 1
-        if playing.requests == 1:
-            if turn.before:
-                turn.before()
-            self._closing.wait(turn.think)
-        if turn.refuse:
-            return _refusal(*turn.refuse)
-        if turn.fail:
-            return _stream(failed={"response": {"error": {"code": turn.fail, "message": turn.fail}}})
-        if playing.requests <= turn.cut:
-            return _stream()
-        if outputs := [_text(item["output"]) for item in items if "output" in item]:
-            playing.seen.output = "\n".join(outputs)
-            playing.seen.steered = tuple(_said(items, "user"))
-            item = turn.wait(outputs[-1]) or turn.answer(playing.seen.output)
-        else:
-            item = turn.act("\n".join([request.get("instructions") or "", *_said(request["input"], "developer")]))
-        return _stream(**{"output_item.done": {"item": item}, "completed": {"response": {"id": "1", "usage": _USAGE}}})
-
-    def _find_turn(self, request: dict[str, Any], headers: dict[str, str]) -> _Playing | None:
-        items, thread = request["input"], request["prompt_cache_key"]
-        turn_id = json.loads(request["client_metadata"]["x-codex-turn-metadata"])["turn_id"]
-        said = "\n".join(_said(items, "user"))
+    def reviews(self, key: str) -> list[Seen]:
+        """The reviews of the work of `key` that have begun."""
         with self._lock:
-            if (thread, turn_id) not in self._playing:
-                key = max((key for key in list(self.script) if key in said), key=len, default=None)
-                if key is None:
-                    return None
-                start = max(index for index, item in enumerate(items) if item.get("role") == "user")
-                seen = Seen(thread, _text(items[start]["content"]), json.dumps(request, ensure_ascii=False), headers)
-                earlier, turns = self._seen.setdefault(key, []), self.script[key]
-                self._playing[thread, turn_id] = _Playing(turns[min(len(earlier), len(turns) - 1)], seen, start)
-                earlier.append(seen)
-            return self._playing[thread, turn_id]
+            return list(self._reviews.get(key, ()))
+
+    def _reply(self, request: _Request) -> _Reply:
+        playing = self._playing.get((request.thread, request.turn_id))
+        if playing is None:
+            if refusal := self.refusal():
+                return _refusal(*refusal)
+            with self._lock:
+                playing = self._begin_review(request) if request.is_review else self._begin_work(request)
+            if playing is None:
+                return _refusal(400, "No key of the script occurs in this thread's prompts.")
+            self._playing[request.thread, request.turn_id] = playing
+            if playing.turn.before:
+                playing.turn.before()
+            self._closing.wait(playing.turn.think + (self.review_seconds if request.is_review else 0))
+        return _play(playing, request)
+
+    def _begin_work(self, request: _Request) -> _Playing | None:
+        # The task comes first in a thread, and the sections and prompts after it may quote other tasks.
+        first_prompt = self._first_prompts.setdefault(request.thread, request.prompt)
+        all_prompts = "\n".join(_said(request.items, "user"))
+        keys = self._keys_in(_opening(first_prompt)) or self._keys_in(all_prompts)
+        if not keys:
+            return None
+        key = max(keys, key=len)
+        playing = self._begin(key, request)
+        self._worked[key] = playing.turn
+        return playing
+
+    def _begin_review(self, request: _Request) -> _Playing:
+        prompt, seen = request.prompt, request.seen()
+        tasks = [key for key in self._worked if key in prompt]
+        task = min(tasks, key=lambda key: (prompt.index(key), -len(key)), default=None)
+        if task is not None:
+            self._reviews.setdefault(task, []).append(seen)
+        key = self._reviewers_key(prompt, task)
+        if key is None:
+            work = Turn() if task is None else self._worked[task]
+            return _Playing(Turn(), seen, request.prompt_index, work.verdict(prompt, request.schema), False)
+        playing = self._begin(key, request)
+        if playing.turn.say == Turn.say:
+            playing.verdict = playing.turn.verdict(prompt, request.schema)
+        return playing
+
+    def _reviewers_key(self, prompt: str, task: str | None) -> str | None:
+        """The key whose next turn is written for the reviewer itself, if there is one."""
+        if task is None:
+            return max(self._keys_in(prompt), key=len, default=None)
+        if self._next_turn(task).says_a_verdict:
+            return task
+        keys = [key for key in self._keys_in(_opening(prompt)) if key not in self._worked and key not in task]
+        return max(keys, key=len, default=None)
+
+    def _keys_in(self, text: str) -> list[str]:
+        return [key for key in list(self.script) if key in text]
+
+    def _next_turn(self, key: str) -> Turn:
+        turns = self.script[key]
+        return turns[min(len(self._seen.get(key, ())), len(turns) - 1)]
+
+    def _begin(self, key: str, request: _Request) -> _Playing:
+        playing = _Playing(self._next_turn(key), request.seen(), request.prompt_index)
+        self._seen.setdefault(key, []).append(playing.seen)
+        return playing
+
+
+def _play(playing: _Playing, request: _Request) -> _Reply:
+    turn = playing.turn
+    playing.requests += 1
+    if turn.refuse:
+        return _refusal(*turn.refuse)
+    if turn.fail:
+        return _stream(failed={"response": {"error": {"code": turn.fail, "message": turn.fail}}})
+    if playing.requests <= turn.cut:
+        return _stream()
+    item = _next_item(playing, request)
+    events = {"output_item.done": {"item": item}} if item else {}
+    return _stream(**events, completed={"response": {"id": "1", "usage": _USAGE}})
+
+
+def _next_item(playing: _Playing, request: _Request) -> dict[str, Any] | None:
+    turn, seen = playing.turn, playing.seen
+    if not playing.runs_commands:
+        return playing.verdict
+    items = request.items[playing.prompt_index + 1 :]
+    outputs = [_text(item["output"]) for item in items if "output" in item]
+    if not outputs:
+        return turn.act(request.instructions)
+    seen.output = "\n".join(outputs)
+    seen.steered = tuple(_said(items, "user"))
+    return turn.wait(outputs[-1]) or playing.verdict or turn.answer(seen.output, structured=bool(request.schema))
+
+
+def _opening(prompt: str) -> str:
+    """What comes before the prompt's first section."""
+    return prompt.partition("\n## ")[0]
+
+
+def _output_schema(body: dict[str, Any], prompt: str) -> dict[str, Any]:
+    if SCHEMA_IN_PROMPT in prompt:
+        return dict(json.loads(prompt.rpartition(SCHEMA_IN_PROMPT)[2]))
+    output_format = (body.get("text") or {}).get("format") or {}
+    return output_format.get("schema") or {}
 
 
 def _said(items: list[dict[str, Any]], role: str) -> list[str]:
@@ -171,9 +276,8 @@ class _Handler(BaseHTTPRequestHandler):
         data = self.rfile.read(length)
         if len(data) < length:
             raise ConnectionAbortedError
-        reply = self.server.model._reply(
-            json.loads(data), {name.lower(): value for name, value in self.headers.items()}
-        )
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply = self.server.model._reply(_Request(json.loads(data), headers))
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
         self.end_headers()
