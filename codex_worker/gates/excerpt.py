@@ -1,12 +1,14 @@
-"""Cuts a long output down to the lines that say what went wrong."""
+"""Says briefly why a gate failed: from its failed tests where they are known, or else from its log."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from codex_worker.text import printable
 
 MAX_BYTES = 5500
 MAX_LINE_CHARACTERS = 300
+MAX_NAMED_TESTS = 20
 
 _GAP = "[…]"
 # How pytest, unittest, jest, vitest, mocha, TAP, cargo and go open a failure, and how compilers and linters word one.
@@ -24,7 +26,7 @@ def excerpt(output: str) -> str:
     text = printable(output).strip("\n")
     if len(text.encode()) <= MAX_BYTES:
         return text
-    lines = [_shortened(line) for line in text.split("\n")]
+    lines = [shorten(line, MAX_LINE_CHARACTERS, "…") for line in text.split("\n")]
     chosen: set[int] = set()
     used = len(_GAP)
 
@@ -53,6 +55,22 @@ def excerpt(output: str) -> str:
     return "\n".join(kept)
 
 
-def _shortened(line: str) -> str:
-    half = MAX_LINE_CHARACTERS // 2
-    return line if len(line) <= MAX_LINE_CHARACTERS else f"{line[:half]}…{line[-half:]}"
+def describe_failures(failed: Mapping[str, str]) -> str:
+    """The names of failed tests, and then as many of their messages as fit in about `MAX_BYTES`."""
+    names = [f"- {shorten(name, MAX_LINE_CHARACTERS, '…')}" for name in islice(failed, MAX_NAMED_TESTS)]
+    if len(failed) > len(names):
+        names.append(f"- and {len(failed) - len(names):,} more")
+    heading = "1 test failed:" if len(failed) == 1 else f"{len(failed):,} tests failed:"
+    text = "\n".join((heading, *names))
+    for name, message in failed.items():
+        section = f"\n\n--- {name}\n{message}" if message else ""
+        if len((text + section).encode()) > MAX_BYTES:
+            break
+        text += section
+    return text
+
+
+def shorten(text: str, limit: int, gap: str = f"\n{_GAP}\n") -> str:
+    """The start and the end of a text that is over `limit` characters."""
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[:half]}{gap}{text[-half:]}"

@@ -3,22 +3,29 @@
 import os
 import re
 import shutil
+import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from anyio.to_thread import run_sync
+
 from codex_worker.codex import run_sandboxed
+from codex_worker.codex.sandbox import Mode
 from codex_worker.config import Gate
 from codex_worker.gates import variables
 from codex_worker.gates.ecosystems.base import modified_at
 from codex_worker.gates.environment import Environment, digest
-from codex_worker.gates.excerpt import excerpt
+from codex_worker.gates.excerpt import describe_failures, excerpt
 from codex_worker.gates.record import Record
+from codex_worker.gates.reports import Reading, Reporter
 from codex_worker.gates.runner import SETUP, GateJob, GateReport, GateResult, GateWatcher
+from codex_worker.processes import Finished
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.worktree import Worktree
-from codex_worker.text import one_line
+from codex_worker.text import one_line, valid_unicode
 
 # Codex puts a `.git` in every writable folder, which misleads tools that look for a project's root from a temporary
 # one. On Linux the sandbox has a /dev/shm of its own, which it leaves empty.
@@ -30,10 +37,7 @@ class LocalGates:
         self._environment = environment
         self._gates = list(gates)
         self._pool = WorktreePool(environment.repo, "gate")
-        # Test runners take several cores each. Outside the sandbox's own loopback, runs would share ports and data.
-        shares_the_host = any(gate.network is True or gate.writable or not gate.sandbox for gate in gates)
-        default = 1 if shares_the_host else min(4, max(2, (os.cpu_count() or 1) // 2))
-        self.slots = environment.config.gate_jobs or default
+        self.slots = environment.config.gate_jobs or _default_slots(gates)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -51,7 +55,8 @@ class LocalGates:
                     results.append(failure)
                     break
                 watcher.started(gate.name, None)
-                result, ready = await self._run_gate(gate, worktree, watcher)
+                result = await self._run_gate(gate, worktree, watcher)
+                ready = not result.changed
                 watcher.ended(result)
                 results.append(result)
                 if not (result.passed or job.keep_going):
@@ -75,32 +80,74 @@ class LocalGates:
             watcher.ended(failure or GateResult(name=SETUP, passed=True, seconds=time.monotonic() - began))
         return failure
 
-    async def _run_gate(self, gate: Gate, worktree: Worktree, watcher: GateWatcher) -> tuple[GateResult, bool]:
-        """The result, and whether the worktree still holds the commit."""
+    async def _run_gate(self, gate: Gate, worktree: Worktree, watcher: GateWatcher) -> GateResult:
         began = time.monotonic()
-        access = gate.model_copy(update={"env": {"CI": "true"} | variables.requested(gate.env)})
-        sandbox = self._environment.sandbox(
-            worktree, access, "workspace-write" if gate.sandbox else "danger-full-access"
-        )
-        command = _CLEAN_TMPDIR + gate.run if sandbox.proxied and "TMPDIR" not in gate.env else gate.run
-        done = await run_sandboxed(
-            self._environment.codex, sandbox, command, timeout=gate.timeout, on_output=watcher.output
-        )
-        seconds, changed = time.monotonic() - began, await worktree.modified()
-        if done.status == 0 and not changed:
-            return GateResult(name=gate.name, passed=True, seconds=seconds), True
-        notes = [done.output.rstrip()]
-        if done.status is None:
-            notes.append(f"Stopped after {gate.timeout:g} s, which is this gate's `timeout`.")
-        elif done.status:
-            notes.append(f"`{one_line(gate.run, 120)}` ended with status {done.status}.")
+        done, reading = await self._run_with_report(gate, worktree, watcher)
+        seconds = time.monotonic() - began
+        changed = tuple(map(valid_unicode, await worktree.modified()))
         if changed:
-            notes.append(
-                f"A gate must leave tracked files as they are. This one changed: {one_line(', '.join(changed))}"
+            reading = replace(reading, tests=None, why_none="it changed tracked files")
+        passed = done.status == 0 and not changed
+        return GateResult(
+            name=gate.name,
+            passed=passed,
+            output="" if passed else _explain(gate, done, reading, changed, Record.read(worktree).trouble),
+            seconds=seconds,
+            timed_out=done.status is None,
+            changed=changed,
+            tests=reading.tests,
+            why_no_tests=reading.why_none,
+        )
+
+    async def _run_with_report(self, gate: Gate, worktree: Worktree, watcher: GateWatcher) -> tuple[Finished, Reading]:
+        access = gate.model_copy(update={"env": {"CI": "true"} | variables.requested(gate.env)})
+        mode: Mode = "workspace-write" if gate.sandbox else "danger-full-access"
+        sandbox = self._environment.sandbox(worktree, access, mode)
+        prefix = _CLEAN_TMPDIR if sandbox.proxied and "TMPDIR" not in gate.env else ""
+
+        async def execute(command: str, env: dict[str, str]) -> Finished:
+            return await run_sandboxed(
+                self._environment.codex,
+                replace(sandbox, env=env),
+                prefix + command,
+                timeout=gate.timeout,
+                on_output=watcher.output,
             )
-        if trouble := Record.read(worktree).trouble:
-            notes.append(f"Before that, an install failed: {one_line(trouble[-280:], 280)}")
-        return GateResult(name=gate.name, passed=False, output=excerpt("\n".join(notes)), seconds=seconds), not changed
+
+        folder = worktree.private / "tmp" / "test-reports"
+        reporter = await run_sync(Reporter, gate, sandbox.folder, worktree.path, folder)
+        done = await execute(*await run_sync(reporter.request, sandbox.env))
+        if done.status and reporter.was_refused(done.output):
+            return await execute(gate.run, sandbox.env), Reading(why_none="its test runner refused to write a report")
+        reading = await run_sync(reporter.read, done.status, done.output)
+        if reading.log:
+            watcher.output(reading.log.encode())
+        return done, reading
+
+
+def _default_slots(gates: Sequence[Gate]) -> int:
+    """Runs that share a loopback or a folder would share ports and data. On macOS no sandbox has its own loopback."""
+    if sys.platform == "darwin" or any(gate.network is True or gate.writable or not gate.sandbox for gate in gates):
+        return 1
+    return min(4, max(2, (os.cpu_count() or 1) // 2))  # test runners take several cores each
+
+
+def _explain(gate: Gate, done: Finished, reading: Reading, changed: Sequence[str], install_trouble: str) -> str:
+    """Why a gate failed, the most useful part first."""
+    notes = []
+    if changed:
+        notes.append(f"A gate must leave tracked files as they are. This one changed: {one_line(', '.join(changed))}")
+    if reading.tests and reading.tests.failed:
+        notes.append(describe_failures(reading.tests.failed))
+    else:
+        notes.append(excerpt(done.output + reading.log))
+    if done.status is None:
+        notes.append(f"Stopped after {gate.timeout:g} s, which is this gate's `timeout`.")
+    elif done.status:
+        notes.append(f"`{one_line(gate.run, 120)}` ended with status {done.status}.")
+    if install_trouble:
+        notes.append(f"Before that, an install failed: {one_line(install_trouble[-280:], 280)}")
+    return "\n".join(filter(None, notes))
 
 
 def _programs(command: str) -> dict[str, int]:

@@ -40,6 +40,8 @@ class GateResult(Value):
     """The tracked files that it changed, which fails a gate."""
     tests: TestResults | None = None
     """None unless there is a whole, fresh report that accounts for the gate's outcome."""
+    why_no_tests: str = ""
+    """Why `tests` is None, as a clause about the gate: "it ran out of time"."""
 
 
 class GateReport(Value):

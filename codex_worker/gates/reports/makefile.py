@@ -1,0 +1,66 @@
+"""Reads the commands that a plain Makefile runs for a target. Make is not asked, as even `make -n` runs code."""
+
+import re
+from collections.abc import Iterator
+
+MAX_EXPANDED_CHARACTERS = 10_000
+
+_VARIABLE = re.compile(r"(?:export +|override +)?([\w.-]+) *([:?+]*)= *(.*)")
+_RULE = re.compile(r"([^\s:#=][^:#=]*)::?([^;#=]*)(?:;(.*)|#.*)?")
+_REFERENCE = re.compile(r"\$(?:\$|\(([\w.-]+)\)|\{([\w.-]+)\})")
+
+
+class Makefile:
+    def __init__(self, text: str) -> None:
+        self._variables = {"MAKE": "make"}
+        self._prerequisites: dict[str, list[str]] = {}
+        self._recipes: dict[str, list[str]] = {}
+        targets: list[str] = []
+        for line in text.replace("\\\n", " ").split("\n"):
+            if line.startswith("\t"):
+                self._add(targets, "", line)
+            elif variable := _VARIABLE.fullmatch(line.partition("#")[0].strip()):
+                self._assign(*variable.groups())
+            elif rule := _RULE.fullmatch(line):
+                targets = self._expand(rule[1]).split()
+                self._add(targets, rule[2], rule[3] or "")
+
+    @property
+    def default_target(self) -> str:
+        first = next((target for target in self._recipes if not target.startswith(".")), "")
+        return self._variables.get(".DEFAULT_GOAL", first)
+
+    def commands(self, target: str, done: set[str], depth: int = 0) -> Iterator[str]:
+        """The recipes of the target's prerequisites, and then its own. One that is not defined here is `?`."""
+        if target in done:
+            return
+        done.add(target)
+        if target not in self._recipes or depth > 50:
+            yield "?"
+            return
+        for prerequisite in self._prerequisites[target]:
+            yield from self.commands(prerequisite, done, depth + 1)
+        for line in self._recipes[target]:
+            yield self._expand(line).lstrip("@+ \t")
+
+    def _assign(self, name: str, operator: str, value: str) -> None:
+        if operator == "+":
+            value = f"{self._variables.get(name, '')} {value}"
+        if operator != "?" or name not in self._variables:
+            self._variables[name] = value
+
+    def _add(self, targets: list[str], prerequisites: str, recipe: str) -> None:
+        for target in targets:
+            self._prerequisites.setdefault(target, []).extend(self._expand(prerequisites).replace("|", " ").split())
+            self._recipes.setdefault(target, []).extend([recipe] if recipe.strip() else [])
+
+    def _expand(self, text: str) -> str:
+        def value(reference: re.Match[str]) -> str:
+            name = reference[1] or reference[2]
+            return self._variables.get(name, "")[:1000] if name else "\1"
+
+        for _ in range(5):  # variables may name variables
+            text = _REFERENCE.sub(value, text)
+            if len(text) > MAX_EXPANDED_CHARACTERS:
+                return "?"
+        return text.replace("\1", "$")

@@ -1,0 +1,61 @@
+"""pytest writes JUnit XML when asked."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from codex_worker.gates.reports import junit
+from codex_worker.gates.reports.base import Case, Request, Runner, extended
+from codex_worker.gates.reports.files import locate
+from codex_worker.gates.reports.steps import Step
+
+
+class Pytest(Runner):
+    name = "pytest"
+    unexplained = re.compile(
+        r"^!+ .+ !+$|^INTERNALERROR>|^FAIL Required test coverage|^ERROR: Coverage failure"
+        r"|crashed while running|maximum crashed workers",
+        re.MULTILINE,
+    )
+    refusal = re.compile(r"unrecognized arguments:.*--junitxml|[Uu]nknown config option: junit_family")
+
+    @staticmethod
+    def starts(step: Step) -> bool:
+        if step.program.startswith("python"):
+            return "-m" in step.arguments and "pytest" in step.arguments
+        return step.program in ("pytest", "py.test")
+
+    def request(self, env: Mapping[str, str], *, appendable: bool) -> Request:
+        # xunit1 names each test's file, and does not warn of `record_property`, which may be an error.
+        options = [f"--junitxml={self.folder}/report", "-o", "junit_family=xunit1", "--continue-on-collection-errors"]
+        step = self.steps[-1]
+        if not step.has_option("-x", "--exitfirst", "--maxfail"):
+            options.append("--maxfail=0")
+        if appendable and "--" not in step.arguments:  # a variable would also reach a pytest that a test starts
+            return Request(arguments=tuple(options))
+        return Request(env=extended(env, "PYTEST_ADDOPTS", options))
+
+    def cases(self, report: bytes, folder: Path) -> Iterator[Case]:
+        # Paths are relative to pytest's rootdir, which is at or above the working folder or one of the arguments.
+        starts = [folder, *(folder / word for word in self.steps[-1].arguments if not word.startswith("-"))]
+        rootdirs = list(dict.fromkeys(place for start in starts for place in (start, *start.parents)))
+        entries = list(junit.entries(report))
+        files = {file: locate(file, rootdirs, self.root) for file in {entry.file for entry in entries}}
+        cases: dict[str, Case] = {}
+        for entry in entries:
+            name = _node_id(entry, files[entry.file])
+            if name not in cases or cases[name].outcome != "failed":  # a failed teardown has an entry of its own
+                cases[name] = Case(name, entry.outcome, entry.message, files[entry.file])
+        return iter(cases.values())
+
+
+def _node_id(entry: junit.Entry, path: str | None) -> str:
+    """The name by which pytest runs the test. For an inherited test the report has only its base class's file."""
+    path = path or entry.file or ""
+    if not entry.classname:  # a file that failed to load
+        return path or entry.name
+    module = (entry.file or "").removesuffix(".py").replace("/", ".")
+    if not f"{entry.classname}.".startswith(f"{module}."):
+        return f"{entry.classname}::{entry.name}"
+    classes = entry.classname.removeprefix(module).split(".")[1:]
+    return "::".join((path, *classes, entry.name))

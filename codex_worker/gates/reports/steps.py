@@ -1,0 +1,178 @@
+"""Follows a gate's command through package scripts, make targets and shell scripts, to the programs that it runs.
+
+A failed test hides every step after it, so a report explains a gate's failure only if the tests are its last step.
+"""
+
+import json
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import yaml
+
+from codex_worker.gates.reports import shell
+from codex_worker.gates.reports.files import Unusable, read_file
+from codex_worker.gates.reports.makefile import Makefile
+from codex_worker.gates.reports.shell import UNKNOWN, Words
+
+MAX_SCRIPTS = 300
+MAX_DEPTH = 10
+MAX_SCRIPT_BYTES = 256 * 1024
+
+_PROGRAMS = re.compile(r"py\.?test|python[\d.]*|coverage|jest|vitest|node|tsx|bun|go|cargo|make|npm|pnpm|yarn|(ba)?sh")
+_PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+_FOLDER_OPTIONS = ("-C", "--prefix", "--dir", "--cwd", "--directory")
+_ALL_WORKSPACES = frozenset({"--workspaces", "-ws", "--ws", "-r", "--recursive"})
+_HARMLESS_OPTIONS = re.compile(r"-s|--silent|--if-present|--no-bail|--no-print-directory|--bun")
+
+
+@dataclass(frozen=True)
+class Step:
+    words: Words
+    folder: Path
+    last: bool = True
+    """Whether no other step depends on its success."""
+    direct: bool = False
+    """Whether it stands in the gate's command itself, and not in a script."""
+
+    @property
+    def program(self) -> str:
+        return PurePath(self.words[0]).name
+
+    @property
+    def arguments(self) -> Words:
+        return self.words[1:]
+
+    def has_option(self, *names: str) -> bool:
+        return any(word.partition("=")[0] in names for word in self.arguments)
+
+
+def find_steps(command: str, folder: Path, root: Path) -> list[Step]:
+    """What `command` runs when started in `folder`. Only files under `root` are read."""
+    return _Resolver(root).command(command, folder, 0)
+
+
+class _Resolver:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._scripts_left = MAX_SCRIPTS
+
+    def command(self, command: str, folder: Path, depth: int) -> list[Step]:
+        self._scripts_left -= 1
+        if depth > MAX_DEPTH or self._scripts_left < 0:
+            return [Step(UNKNOWN, folder)]
+        parts = []
+        for words in shell.split(command):
+            step = Step(shell.unwrap(words, _PROGRAMS), folder, direct=depth == 0)
+            if step.program == "cd":
+                folder = _joined(folder, *step.arguments[:1])
+            parts.append(self._inside(step, depth + 1) or [step])
+        return _in_sequence(parts)
+
+    def _inside(self, step: Step, depth: int) -> list[Step]:
+        """The steps of the script that `step` runs, if it runs one that can be read."""
+        if step.program in _PACKAGE_MANAGERS:
+            return self._package_scripts(step, depth)
+        if step.program in ("make", "gmake"):
+            return self._make(step, depth)
+        return self._shell_script(step, depth)
+
+    def _shell_script(self, step: Step, depth: int) -> list[Step]:
+        if step.program in ("sh", "bash"):
+            operands = [word for word in step.arguments if not word.startswith("-")] or [""]
+            inline = any(re.fullmatch(r"-[a-z]*c", word) for word in step.arguments)
+            script = operands[0] if inline else self._text(step.folder / operands[0])
+        elif "/" in step.words[0] and not _PROGRAMS.fullmatch(step.program):
+            script = self._text(step.folder / step.words[0])
+            script = script if re.match(r"#!.*\b(ba)?sh\b", script) else ""
+        else:
+            return []
+        return self.command(script, step.folder, depth)
+
+    def _make(self, step: Step, depth: int) -> list[Step]:
+        folder, words = _without_options(step)
+        if any(word.startswith("-") for word in words):
+            return []
+        texts = (self._text(folder / name) for name in ("GNUmakefile", "makefile", "Makefile"))
+        makefile = Makefile(next(filter(None, texts), ""))
+        targets = [word for word in words if "=" not in word] or [makefile.default_target]
+        done: set[str] = set()
+        lines = [line for target in targets for line in makefile.commands(target, done)]
+        return _in_sequence([self.command(line, folder, depth) for line in lines])
+
+    def _package_scripts(self, step: Step, depth: int) -> list[Step]:
+        folder, words = _without_options(step)
+        call = [word for word in words if word not in _ALL_WORKSPACES]
+        if call[:1] in (["run"], ["run-script"]):
+            call = call[1:]
+        elif step.program == "bun" and call[:1] == ["test"]:  # Bun's own runner, whatever the scripts say
+            return []
+        if not call or any(word.startswith(("-w", "--workspace", "--filter")) for word in call):
+            return []
+        name, arguments = "test" if call[0] == "t" else call[0], tuple(word for word in call[1:] if word != "--")
+        if _ALL_WORKSPACES.intersection(words):  # each is last: a workspace that was not reached leaves no report
+            return [found for each in self._workspaces(folder) for found in self._script(each, name, arguments, depth)]
+        installed = [Step((name, *arguments), folder)]  # as in `yarn jest`
+        return self._script(folder, name, arguments, depth) or installed
+
+    def _script(self, folder: Path, name: str, arguments: Words, depth: int) -> list[Step]:
+        scripts = _table(self._package(folder).get("scripts"))
+        if name not in scripts:
+            return []
+        before, main, after = (
+            self.command(str(scripts.get(prefix + name, "")), folder, depth) for prefix in ("pre", "", "post")
+        )
+        main = [replace(step, words=step.words + arguments) if step.last else step for step in main]
+        return _in_sequence([before, main, after])
+
+    def _workspaces(self, folder: Path) -> list[Path]:
+        try:
+            declared = yaml.safe_load(self._text(folder / "pnpm-workspace.yaml"))
+            declared = declared or self._package(folder).get("workspaces")
+            globs = declared if isinstance(declared, list) else _table(declared).get("packages", [])
+            found = {path.parent for glob in globs for path in folder.glob(f"{glob}/package.json")}
+        except (yaml.YAMLError, ValueError, TypeError, NotImplementedError, RecursionError):
+            return []
+        return sorted(path for path in found if "node_modules" not in path.relative_to(folder).parts)
+
+    def _package(self, folder: Path) -> dict[str, Any]:
+        try:
+            return _table(json.loads(self._text(folder / "package.json")))
+        except (ValueError, RecursionError):
+            return {}
+
+    def _text(self, path: Path) -> str:
+        try:
+            data = read_file(path, self._root, MAX_SCRIPT_BYTES)
+        except Unusable:
+            return ""
+        return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def _in_sequence(parts: list[list[Step]]) -> list[Step]:
+    """Parts that run one after another, so that only steps of the final one can be last."""
+    *earlier, final = [part for part in parts if part] or [[]]
+    return [replace(step, last=False) for part in earlier for step in part] + final
+
+
+def _without_options(step: Step) -> tuple[Path, list[str]]:
+    """The folder that a package manager or make works in, and its arguments that bear on what it runs."""
+    folder, rest = step.folder, []
+    words = iter(step.arguments)
+    for word in words:
+        option, _, value = word.partition("=")
+        if option in _FOLDER_OPTIONS:
+            folder = _joined(folder, value or next(words, ""))
+        elif not _HARMLESS_OPTIONS.fullmatch(word):
+            rest.append(word)
+    return folder, rest
+
+
+def _joined(folder: Path, *names: str) -> Path:
+    return Path(os.path.normpath(folder.joinpath(*names)))
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

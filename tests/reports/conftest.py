@@ -1,0 +1,3 @@
+from tests.gates.conftest import gated
+
+__all__ = ["gated"]
