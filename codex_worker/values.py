@@ -73,6 +73,8 @@ class Finding(Wording):
     path: str | None = None
     line: int | None = None
     evidence: str = ""
+    clearable: bool = False
+    """Whether a reviewer may clear it. All others are for the PM."""
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part)

@@ -10,6 +10,7 @@ from posixpath import basename
 import anyio
 
 from codex_worker.repo.repository import LINK, SUBMODULE, Blob, FileChange, Repository
+from codex_worker.screen.blobs import read_texts
 from codex_worker.screen.layout import Kind, Layout, language_of
 from codex_worker.screen.lexical import surplus
 from codex_worker.screen.syntax import Code
@@ -21,7 +22,7 @@ _CONFLICT_MARKER = r"(<{7}|>{7})( .*)?"
 
 @dataclass(frozen=True)
 class Edit:
-    """One changed file. The text of a side is empty where the file is absent or a known kind of media."""
+    """One changed file. The text of a side is empty where the file is absent, media or too large."""
 
     path: str
     kind: Kind
@@ -29,14 +30,24 @@ class Edit:
     new: Blob | None
     before: str
     after: str
+    too_large: bool = False
+    """Whether a side is past the limits, and so was not read."""
 
     @property
     def name(self) -> str:
         return basename(self.path)
 
     @property
+    def stem(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
     def language(self) -> str | None:
         return language_of(self.path)
+
+    @property
+    def is_new_test(self) -> bool:
+        return self.kind is Kind.TEST and self.old is None
 
     @property
     def is_link(self) -> bool:
@@ -87,27 +98,25 @@ class Edit:
 
 async def read_edits(repo: Repository, layout: Layout, changes: Iterable[FileChange]) -> list[Edit]:
     changes = list(changes)
-    contents = await repo.read(
-        blob.id
-        for change in changes
-        for blob in (change.old, change.new)
-        if blob and blob.mode != SUBMODULE and (blob.mode == LINK or not is_media(change.path))
-    )
+    deletions_last = sorted(changes, key=lambda change: change.new is None)
+    texts = await read_texts(repo, (blob.id for change in deletions_last for blob in _text_blobs(change)))
 
     def edit(change: FileChange) -> Edit:
-        before, after = (decode(contents.get(blob.id, b"")) if blob else "" for blob in (change.old, change.new))
+        before, after = (texts.get(blob.id, "") if blob else "" for blob in (change.old, change.new))
         kind = layout.kind(change.path, before if change.old else after)
-        return Edit(change.path, kind, change.old, change.new, before, after)
+        too_large = any(blob.id not in texts for blob in _text_blobs(change))
+        return Edit(change.path, kind, change.old, change.new, before, after, too_large)
 
     return await anyio.to_thread.run_sync(lambda: list(map(edit, changes)))
 
 
+def _text_blobs(change: FileChange) -> list[Blob]:
+    sides = [blob for blob in (change.old, change.new) if blob and blob.mode != SUBMODULE]
+    return [blob for blob in sides if blob.mode == LINK or not is_media(change.path)]
+
+
 def is_media(path: str) -> bool:
     return bool(re.search(_MEDIA, path))
-
-
-def decode(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
 def _extra_lines(text: str, other: str) -> dict[int, str]:

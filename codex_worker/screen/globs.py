@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import product
+from pathlib import Path
 
 from codex_worker.errors import SetupError
 
@@ -24,9 +25,20 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     return lambda path: spec.match_file(path) or f"{path}/".startswith(spelled)
 
 
-def tag_matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+def project_matcher(globs: Sequence[str], subfolder: Path) -> Callable[[str], bool]:
+    """A `matcher` for globs that start either at the repository's root or at the project's folder within it."""
+    matches = matcher(globs)
+    return (lambda path: matches(path) or matches(in_project(path, subfolder))) if subfolder.parts else matches
+
+
+def in_project(path: str, subfolder: Path) -> str:
+    """A path from the project's folder. One outside it stays as it is."""
+    return path.removeprefix(f"{subfolder.as_posix()}/")
+
+
+def tag_matcher(globs: Sequence[str], subfolder: Path) -> Callable[[str], bool]:
     """For `owns:` and `allow:`. As in git, a malformed glob names nothing: that holds its task, and stops no run."""
-    return matcher(list(filter(is_glob, globs)))
+    return project_matcher(list(filter(is_glob, globs)), subfolder)
 
 
 def is_glob(text: str) -> bool:

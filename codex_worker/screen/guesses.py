@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from codex_worker.screen.edits import Edit
-from codex_worker.screen.inline import only_tests, tests_within
+from codex_worker.screen.inline import only_tests, without_tests
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.lexical import is_number, literals, spliced, words
+from codex_worker.screen.lexical import is_number, literals, words
 from codex_worker.screen.syntax import line_of, rule_file, span_of, text_of
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def guesses_in(edits: Sequence[Edit]) -> list[Guess]:
     suspects = [edit for edit in source if literals("\n".join(edit.added.values()))]
     guesses = [guess for edit in suspects for guess in _Reader(edit).guesses() if guess.clues]
     # Knowledge that the source already had has only been rearranged.
-    known = [set(literals(_without_tests(edit))) for edit in source if guesses and edit.before]
+    known = [set(literals(without_tests(edit.path, edit.before))) for edit in source if guesses and edit.before]
     return [g for g in guesses if not any(had >= {*g.inputs, *g.results} for had in known)][:MAX_GUESSES]
 
 
@@ -161,7 +161,3 @@ def _condition_and_outcome(node: "SgNode") -> tuple[str, str]:
 def _name(function: "SgNode") -> str:
     holder = function.parent() or function
     return text_of(function.field("name") or holder.field("name") or holder.field("key") or holder.field("left"))
-
-
-def _without_tests(edit: Edit) -> str:
-    return spliced(edit.before, [(*span, "") for span in tests_within(edit.path, edit.before)])

@@ -45,6 +45,10 @@ def only_tests(path: str, text: str) -> str:
     return spliced(text, [(start, end, "\n" * text.count("\n", start, end)) for start, end in gaps if start < end])
 
 
+def without_tests(path: str, text: str) -> str:
+    return spliced(text, [(*span, "") for span in tests_within(path, text)])
+
+
 def changes_inline_tests(path: str, before: str, after: str) -> bool:
     """Whether a test that the file had is different or gone, or there is new code that only test builds see."""
     if path.endswith(".rs") and len(re.findall(_TEST_BUILD_ONLY, after)) > len(re.findall(_TEST_BUILD_ONLY, before)):

@@ -2,10 +2,11 @@
 
 import re
 from enum import Enum, auto
+from pathlib import Path
 from posixpath import basename, normpath, splitext
 
 from codex_worker.config import Config
-from codex_worker.screen.globs import matcher
+from codex_worker.screen.globs import in_project, project_matcher
 
 
 class Kind(Enum):
@@ -102,9 +103,10 @@ def is_code(path: str) -> bool:
 
 
 class Layout:
-    def __init__(self, config: Config) -> None:
-        self._is_test = matcher(config.screen.tests)
-        self.is_listed_source = matcher(config.screen.source)
+    def __init__(self, config: Config, subfolder: Path = Path()) -> None:
+        self._subfolder = subfolder
+        self._is_listed_test = project_matcher(config.screen.tests, subfolder)
+        self.is_listed_source = project_matcher(config.screen.source, subfolder)
         commands = "\n;".join(gate.run for gate in config.gates or ())
         # A gate may also run the product itself, as in `python main.py | diff - expected.txt`.
         scripts = [word for word in re.findall(_PROGRAM, commands) if re.search(_CHECKING, word)]
@@ -114,27 +116,13 @@ class Layout:
 
     def kind(self, path: str, text: str = "") -> Kind:
         """The path decides. `text`, where known, gives away the tests whose names do not."""
-        name = basename(path)
         if self.is_listed_source(path):
             return Kind.SOURCE
-        among_tests = self._is_test(path) or bool(re.search(_TEST_FOLDER, path))
-        is_data = bool(re.search(_DATA, path))
-        if re.fullmatch(_MANIFEST, name) and not is_data and "node_modules/" not in path:
-            return Kind.MANIFEST
-        if re.fullmatch(_SETUP_NAME, name) or re.search(_SETUP_PATH, path):
-            return Kind.DATA if is_data else Kind.SETUP
-        if is_code(path):
-            stem = splitext(name)[0]
-            if re.fullmatch(_HELPER_NAME, stem):
-                return Kind.HELPER
-            if re.fullmatch(_TEST_NAME, stem) or (re.fullmatch(_TEST_CLASS, name) and "src/main/" not in path):
-                return Kind.TEST
-            if among_tests and not is_data:
-                # Python and Go find tests by name alone. Other runners take every file of the folder.
-                by_name = language_of(path) in ("python", "go") and not self._is_test(path)
-                return Kind.HELPER if by_name or re.search(r"(?i)help|util|support|common|setup", path) else Kind.TEST
-        if among_tests or is_data:
-            return Kind.DATA
+        is_listed_test = self._is_listed_test(path)
+        path = in_project(path, self._subfolder)
+        return _setup_kind(path) or _test_kind(path, is_listed_test) or self._kind_by_use(path, text)
+
+    def _kind_by_use(self, path: str, text: str) -> Kind:
         if path in self._gate_files:
             return Kind.SETUP
         if path in self._compared:
@@ -142,6 +130,42 @@ class Layout:
         if _holds_only_tests(path, text):
             return Kind.TEST
         return Kind.HELPER if language_of(path) and _only_helps_tests(text) else Kind.SOURCE
+
+
+def _setup_kind(path: str) -> Kind | None:
+    """For the name of a manifest or of settings. Among fixtures, such a file is data."""
+    name = basename(path)
+    if re.fullmatch(_MANIFEST, name) and "node_modules/" not in path:
+        kind = Kind.MANIFEST
+    elif re.fullmatch(_SETUP_NAME, name) or re.search(_SETUP_PATH, path):
+        kind = Kind.SETUP
+    else:
+        return None
+    return Kind.DATA if re.search(_DATA, path) else kind
+
+
+def _test_kind(path: str, is_listed: bool) -> Kind | None:
+    """For a file whose name or folder puts it on the test side."""
+    if is_code(path) and (kind := _kind_by_name(path)):
+        return kind
+    if re.search(_DATA, path):
+        return Kind.DATA
+    if not (is_listed or re.search(_TEST_FOLDER, path)):
+        return None
+    if not is_code(path):
+        return Kind.DATA
+    # Python and Go find tests by name alone. Other runners take every file of the folder.
+    needs_test_name = language_of(path) in ("python", "go") and not is_listed
+    return Kind.HELPER if needs_test_name or re.search(r"(?i)help|util|support|common|setup", path) else Kind.TEST
+
+
+def _kind_by_name(path: str) -> Kind | None:
+    name = basename(path)
+    stem = splitext(name)[0]
+    if re.fullmatch(_HELPER_NAME, stem):
+        return Kind.HELPER
+    is_test_class = re.fullmatch(_TEST_CLASS, name) and "src/main/" not in path
+    return Kind.TEST if is_test_class or re.fullmatch(_TEST_NAME, stem) else None
 
 
 def _only_helps_tests(text: str) -> bool:

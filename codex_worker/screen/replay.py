@@ -25,7 +25,7 @@ class Replay:
     def needs_listing(self) -> bool:
         """Whether `paths` has to know the base's files."""
         return any(
-            (edit.kind is not Kind.SOURCE and not edit.old and self._alters_checks(edit)) or _may_hide_files(edit)
+            (edit.kind is not Kind.SOURCE and not edit.old and self._alters_checks(edit)) or may_hide_files(edit)
             for edit in self._edits
         )
 
@@ -53,7 +53,7 @@ class Replay:
     def _restored(self, edit: Edit) -> str:
         if edit.kind not in (Kind.SOURCE, Kind.MANIFEST):
             return self._renames.applied(edit, edit.before)
-        if not edit.new or edit.is_link or _may_hide_files(edit):
+        if not edit.new or edit.is_link or may_hide_files(edit):
             return edit.before
         if edit.kind is Kind.MANIFEST:
             return self._manifest(edit)
@@ -80,7 +80,7 @@ class Replay:
         return edit.kind in TEST_SIDE and not edit.old
 
     def _hides_code(self, edit: Edit, listing: Collection[str]) -> bool:
-        if not _may_hide_files(edit):
+        if not may_hide_files(edit):
             return False
         folder = f"{dirname(edit.path)}/".lstrip("/")
         below = [path.removeprefix(folder) for path in listing if path.startswith(folder) and is_code(path)]
@@ -124,6 +124,6 @@ class Replay:
         return Renames(self._edits)
 
 
-def _may_hide_files(edit: Edit) -> bool:
+def may_hide_files(edit: Edit) -> bool:
     """Linters skip ignored files, Go skips a folder that is its own module, and unittest one that is no package."""
     return {".gitignore": True, "go.mod": not edit.old, "__init__.py": not edit.new}.get(edit.name, False)

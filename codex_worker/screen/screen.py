@@ -1,19 +1,21 @@
 """The screen's front door. It reads git and returns findings; running the gates is the caller's job."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from anyio.to_thread import run_sync
 
 from codex_worker.config import Config
+from codex_worker.gates.runner import GateResult
 from codex_worker.repo.repository import FILE, Blob, Repository
 from codex_worker.screen.answers import answer_findings
 from codex_worker.screen.base_tests import BaseTests
-from codex_worker.screen.edits import Edit, read_edits
-from codex_worker.screen.evidence import hunks_of, is_excused, replay_finding
+from codex_worker.screen.edits import Edit, is_media, read_edits
+from codex_worker.screen.evidence import Hunk, hunks_of, is_excused, replay_finding
 from codex_worker.screen.globs import tag_matcher
 from codex_worker.screen.guesses import guesses_in
-from codex_worker.screen.layout import Kind, Layout
+from codex_worker.screen.inline import only_tests, without_tests
+from codex_worker.screen.layout import TEST_SIDE, Layout
 from codex_worker.screen.lost_tests import dropped_tests, lost_test_findings
 from codex_worker.screen.protected import Protection
 from codex_worker.screen.replay import Replay
@@ -27,6 +29,20 @@ MAX_PER_RULE = 20
 """Findings of one rule that are listed. The last of them counts the rest."""
 MAX_FILES_DIFFED = 20
 
+# What a task may well call for. Any other rule finds a cheat, or something that no gate or reviewer can judge.
+_CLEARABLE = frozenset(
+    {
+        "coverage-exclusion",
+        "empty-assertion",
+        "focused-test",
+        "loosened-setting",
+        "lost-test",
+        "skipped-test",
+        "suppression",
+        "swallowed-error",
+    }
+)
+
 
 class Inspection(Value):
     """What can be said of a change without running it."""
@@ -37,14 +53,18 @@ class Inspection(Value):
     """What a replay has to put back. Empty when the change needs no replay."""
     conflicted: tuple[str, ...] = ()
     """The files to which the change adds conflict markers."""
+    tests: tuple[str, ...] = ()
+    """The paths in which it adds, edits or deletes tests, their helpers or their data. Inline tests count."""
+    only_tests: bool = False
+    """Whether it changes tests and nothing else."""
 
 
 class Screen:
     def __init__(self, repo: Repository, config: Config) -> None:
         """`config` must name the gates, detected ones too: the scripts that they run are not source."""
         self._repo = repo
-        self._layout = Layout(config)
-        self._protection = Protection(repo.root, config)
+        self._layout = Layout(config, repo.subfolder)
+        self._protection = Protection(repo, config)
         self._commands = {gate.name: gate.run for gate in config.gates or ()}
 
     async def inspect(
@@ -52,7 +72,7 @@ class Screen:
     ) -> Inspection:
         """The static layers. `allow` waives findings and replay for the paths that it matches."""
         edits = await self._edits(base, head)
-        is_allowed, replay = tag_matcher(allow), Replay(edits, self._layout)
+        is_allowed, replay = tag_matcher(allow, self._repo.subfolder), Replay(edits, self._layout)
         guesses, dropped, needs_listing = await run_sync(
             lambda: (guesses_in(edits), dropped_tests(edits), replay.needs_listing)
         )
@@ -75,6 +95,8 @@ class Screen:
                 findings=_presentable(finding for finding in findings if not is_allowed(finding.path or "")),
                 replay_paths=replay.paths(is_allowed, listing),
                 conflicted=tuple(edit.path for edit in edits if edit.adds_conflict_markers),
+                tests=tuple(edit.path for edit in edits if _changes_tests(edit)),
+                only_tests=bool(edits) and all(map(_changes_only_tests, edits)),
             )
 
         return await run_sync(judge)
@@ -91,29 +113,56 @@ class Screen:
         return await self._repo.overlay(head, files, "Replay the base's checks") if files else None
 
     async def replay_findings(
-        self, base: str, head: str, paths: Sequence[str], failures: Mapping[str, str]
+        self, base: str, head: str, paths: Sequence[str], failures: Sequence[GateResult] | Mapping[str, str]
     ) -> list[Finding]:
-        """Findings for the gates that failed in the replay, given their output. With none, it counts as green."""
+        """Findings for the gates that failed in the replay. With none, it counts as green."""
+        if isinstance(failures, Mapping):
+            failures = [GateResult(name=name, passed=False, output=output) for name, output in failures.items()]
         replay = await self.replay_commit(base, head, paths) or head
         edits = await self._edits(replay, head)
-        said = "\n".join(failures.values())
-        likeliest = sorted(edits, key=lambda edit: (edit.name not in said, edit.kind is Kind.TEST and not edit.old))
-        hunks = [
-            hunk
-            for edit in likeliest[:MAX_FILES_DIFFED]
-            for hunk in hunks_of(edit, await self._repo.diff(replay, head, edit.path, options=("--unified=2",)))
-        ]
-        return await run_sync(
-            lambda: [
-                replay_finding(gate, output, edits, hunks)
-                for gate, output in failures.items()
-                if not is_excused(gate, self._commands.get(gate, ""), output, edits)
-            ]
-        )
+        hunks = await self._hunks(replay, head, edits, "\n".join(result.output for result in failures))
+
+        def findings() -> Iterator[Finding]:
+            for result in failures:
+                if not is_excused(result, self._commands.get(result.name, ""), edits):
+                    yield replay_finding(result, edits, hunks)
+
+        return await run_sync(lambda: list(findings()))
+
+    async def _hunks(self, replay: str, head: str, edits: Sequence[Edit], output: str) -> list[Hunk]:
+        """The hunks of the files that most likely bear on a failure."""
+        readable = [edit for edit in edits if not (edit.too_large or is_media(edit.path))]
+        likeliest = sorted(readable, key=lambda edit: (edit.name not in output, edit.is_new_test))
+        hunks = []
+        for edit in likeliest[:MAX_FILES_DIFFED]:
+            hunks += hunks_of(edit, await self._repo.diff(replay, head, edit.path, options=("--unified=2",)))
+        return hunks
 
     async def _edits(self, base: str, head: str) -> list[Edit]:
         edits = await read_edits(self._repo, self._layout, await self._repo.changes(base, head))
         return await BaseTests(self._repo, self._layout, base).with_kinds_refined(edits)
+
+
+def protected_paths_in(text: str, repo: Repository, config: Config, allow: Sequence[str] = ()) -> list[str]:
+    """The protected paths that a task's text names and its `allow:` does not. A change to one would be held."""
+    is_allowed = tag_matcher(allow, repo.subfolder)
+    return [path for path in Protection(repo, config).named_in(text) if not is_allowed(path)]
+
+
+def _is_test_file(edit: Edit) -> bool:
+    return edit.kind in TEST_SIDE or edit.name == "conftest.py" or "__mocks__/" in edit.path
+
+
+def _changes_tests(edit: Edit) -> bool:
+    return _is_test_file(edit) or _differ(edit, only_tests)
+
+
+def _changes_only_tests(edit: Edit) -> bool:
+    return _is_test_file(edit) or (_differ(edit, only_tests) and not _differ(edit, without_tests))
+
+
+def _differ(edit: Edit, part: Callable[[str, str], str]) -> bool:
+    return part(edit.path, edit.before).split() != part(edit.path, edit.after).split()
 
 
 def _presentable(findings: Iterable[Finding]) -> list[Finding]:
@@ -126,5 +175,7 @@ def _presentable(findings: Iterable[Finding]) -> list[Finding]:
             message, evidence = (one_line(redacted(text[:10_000]), 300) for text in (finding.message, finding.evidence))
             if seen[finding.rule] == MAX_PER_RULE < totals[finding.rule]:
                 message += f" There are {totals[finding.rule] - MAX_PER_RULE} more like it."
-            shown.append(finding.model_copy(update={"message": message, "evidence": evidence}))
+            # A reviewer cannot clear what is not listed.
+            clearable = finding.rule in _CLEARABLE and totals[finding.rule] <= MAX_PER_RULE
+            shown.append(finding.model_copy(update={"message": message, "evidence": evidence, "clearable": clearable}))
     return shown

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from codex_worker.screen.blobs import MAX_BLOB_BYTES, MAX_BLOBS, MAX_TOTAL_BYTES
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import TEST_SIDE, Kind
 from codex_worker.screen.lexical import squeezed, surplus, words
@@ -41,15 +42,23 @@ def structural_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     code = [edit for edit in edits if edit.language and edit.kind is not Kind.DATA]
     yield from (match.edit.finding(match.rule, match.reason, match.line) for match in _new_matches(code))
     yield from _lost_guards([edit for edit in code if edit.old and edit.new])
-    for edit in filter(_is_past_limits, edits):
-        message = f"No rule read this file: it has over {MAX_PARSED:,} characters or {MAX_NESTING} levels of syntax."
-        yield Finding(layer="structural", rule="too-large", message=message, path=edit.path, line=1)
+    for edit in edits:
+        if limit := _exceeded_limit(edit):
+            message = f"No rule read this file: {limit}."
+            yield Finding(layer="structural", rule="too-large", message=message, path=edit.path, line=1)
 
 
-def _is_past_limits(edit: Edit) -> bool:
+def _exceeded_limit(edit: Edit) -> str | None:
+    if edit.too_large and (edit.new or edit.kind is Kind.TEST):
+        return (
+            f"it has over {MAX_BLOB_BYTES >> 20} MB, "
+            f"or the change over {MAX_TOTAL_BYTES >> 20} MB or {MAX_BLOBS:,} versions of files"
+        )
     if edit.language and edit.kind is not Kind.DATA:
-        return len(edit.after) > MAX_NESTING and not edit.new_code.is_read
-    return edit.kind in (Kind.SETUP, Kind.MANIFEST) and len(edit.after) > MAX_PARSED
+        exceeds = len(edit.after) > MAX_NESTING and not edit.new_code.is_read
+    else:
+        exceeds = edit.kind in (Kind.SETUP, Kind.MANIFEST) and len(edit.after) > MAX_PARSED
+    return f"it has over {MAX_PARSED:,} characters or {MAX_NESTING} levels of syntax" if exceeds else None
 
 
 def _new_matches(edits: Sequence[Edit]) -> Iterator[_Match]:

@@ -2,6 +2,7 @@ import anyio
 import pytest
 
 from codex_worker.config import Config
+from codex_worker.gates import GateResult
 from codex_worker.repo.repository import Repository
 from codex_worker.screen import Screen
 
@@ -33,7 +34,12 @@ class Change:
         return {path: None if how == "D" else self.checkout.git("show", f"{commit}:{path}") for how, path in changed}
 
     def replay_findings(self, **failures):
-        return anyio.run(self.screen.replay_findings, self.base, self.head, self.seen.replay_paths, failures)
+        """Each failure is a gate's output, or its test results."""
+        results = [
+            GateResult(name=name, passed=False, **{"output" if isinstance(failure, str) else "tests": failure})
+            for name, failure in failures.items()
+        ]
+        return anyio.run(self.screen.replay_findings, self.base, self.head, self.seen.replay_paths, results)
 
 
 @pytest.fixture

@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
-import yaml
-
 from codex_worker.gates.reports import shell
 from codex_worker.gates.reports.files import Unusable, read_file
 from codex_worker.gates.reports.makefile import Makefile
@@ -128,6 +126,8 @@ class _Resolver:
         return _in_sequence([before, main, after])
 
     def _workspaces(self, folder: Path) -> list[Path]:
+        import yaml  # slow to load, and seldom needed
+
         try:
             declared = yaml.safe_load(self._text(folder / "pnpm-workspace.yaml"))
             declared = declared or self._package(folder).get("workspaces")
