@@ -17,6 +17,7 @@ import anyio
 import psutil
 from anyio.abc import Process
 
+from codex_worker.clock import time_limit
 from codex_worker.concurrency import background
 from codex_worker.logs import Capture
 
@@ -114,14 +115,22 @@ async def run(
             stderr = stderr if separate_errors else stdout
             child = spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, mark=mark)
             try:
-                async with child as process:
-                    with anyio.move_on_after(timeout):
-                        status = await process.wait()
+                async with child as process, time_limit(timeout):
+                    status = await process.wait()
             finally:
                 if status is None:  # a sandbox that was just starting has left the group, and would wait for ever
                     with anyio.CancelScope(shield=True):
                         await anyio.to_thread.run_sync(_end_marked, mark)
     return Finished(status, output.text(), errors.text())
+
+
+def ask(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float) -> str:
+    """What a quick program prints, for callers that cannot await. Empty if it does not run or does not end."""
+    try:
+        done = subprocess.run(argv, cwd=cwd, env=env, input=b"", capture_output=True, timeout=timeout)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")
 
 
 @contextmanager
@@ -144,9 +153,17 @@ def owned_by(name: str | Path) -> Iterator[None]:
 def _end_marked(prefix: str) -> None:
     """Kill what bears a mark that begins so: all of an owner's, or one child's family."""
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.pid != os.getpid() and process.environ().get(MARK_VARIABLE, "").startswith(prefix):
+        if process.pid != os.getpid() and mark_of(process).startswith(prefix):
+            with suppress(psutil.Error):
                 process.kill()
+
+
+def mark_of(process: psutil.Process) -> str:
+    """Empty if it bears none, or if the system does not show its environment."""
+    try:
+        return process.environ().get(MARK_VARIABLE, "")
+    except (psutil.Error, OSError, SystemError):  # on macOS, psutil raises the last two for some processes
+        return ""
 
 
 @contextmanager

@@ -1,31 +1,65 @@
 """The default backend: `codex app-server`, one process a session."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-import anyio
-
+from codex_worker.clock import time_limit
 from codex_worker.codex import protocol
-from codex_worker.codex.binary import ANSWER_SECONDS, KEY_VARIABLE, Codex
+from codex_worker.codex.account import usage_window
+from codex_worker.codex.binary import ANSWER_SECONDS, Codex, users_config
 from codex_worker.codex.faults import CodexFault, Fault
+from codex_worker.codex.history import unarchive
 from codex_worker.codex.items import report_item
 from codex_worker.codex.servers import failure_notice
 from codex_worker.codex.settings import process_environment, process_settings, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
-from codex_worker.codex.wire import Connection, Json, connect, understood
+from codex_worker.codex.wire import Connection, Json, understood
+
+_ASK_THE_ADMINISTRATOR = "Update Codex. If your company manages it, ask its administrator to allow that."
 
 
 @asynccontextmanager
 async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
-    settings, env = process_settings(worker), process_environment(codex, worker)
-    if key := env.get(KEY_VARIABLE):  # only `exec` reads it by itself; the user's saved login stays as it is
-        settings["cli_auth_credentials_store"] = "ephemeral"
-    argv = codex.command("app-server", settings=settings)
-    async with connect(argv, env=env) as server:
+    async with codex.app_server(process_settings(worker), process_environment(codex, worker)) as server:
         session = _Session(server, worker)
-        with understood("its answers at the start"):
-            await session.open(key)
+        await session.open()
         yield session
+
+
+async def start_thread(server: Connection, worker: Worker, users: Json) -> str:
+    """Start or resume the thread of `worker`, and return its id. `users` is the user's own Codex config."""
+    config = await thread_settings(server, worker, users)
+    start = protocol.ThreadStart(
+        cwd=str(worker.sandbox.folder),
+        config=config,
+        model=config.get("model"),
+        base_instructions=worker.instructions if worker.replace_system_prompt else None,
+        developer_instructions=None if worker.replace_system_prompt else worker.instructions,
+    )
+    if worker.thread:
+        await unarchive(server, worker.thread)
+        resume = protocol.ThreadResume(**dict(start), thread_id=worker.thread)
+        answer = await server.call("thread/resume", resume.sent())
+    else:
+        answer = await server.call("thread/start", start.sent() | {"ephemeral": worker.ephemeral})
+    with understood("its answers at the start"):
+        if ignored := await _ignored_setting(server, answer, worker, config["default_permissions"]):
+            message = f"Codex did not take {ignored}, so no turn was run. {_ASK_THE_ADMINISTRATOR}"
+            raise CodexFault(Fault("refused", message))
+        return str(answer["thread"]["id"])
+
+
+async def _ignored_setting(server: Connection, started: Json, worker: Worker, profile: str) -> str | None:
+    """Codex ignores in silence a setting that it does not know, or that an administrator has pinned."""
+    if started["approvalPolicy"] != "never":
+        return 'the approval policy "never", without which it refuses every command'
+    if (started.get("activePermissionProfile") or {}).get("id") != profile:
+        return f"the worker's sandbox, which is the permission profile `{profile}`"
+    if worker.sandbox.proxied:
+        features = await server.call("experimentalFeature/list", {"threadId": started["thread"]["id"]})
+        if not any(feature["name"] == "network_proxy" and feature["enabled"] for feature in features["data"]):
+            return "the network proxy (features.network_proxy)"
+    return None
 
 
 class _Session:
@@ -38,36 +72,8 @@ class _Session:
         self._early: list[tuple[str, Json]] = []
         server.on_notification = self._notice
 
-    async def open(self, key: str | None) -> None:
-        server, worker = self._server, self._worker
-        await server.call("initialize", protocol.Initialize().sent())
-        await server.send({"method": "initialized"})
-        if key:
-            await server.call("account/login/start", protocol.KeyLogin(api_key=key).sent())
-        config = thread_settings(worker, (await server.call("config/read", {}))["config"])
-        start = protocol.ThreadStart(
-            cwd=str(worker.sandbox.folder),
-            config=config,
-            model=config.get("model"),
-            base_instructions=worker.instructions if worker.replace_system_prompt else None,
-            developer_instructions=None if worker.replace_system_prompt else worker.instructions,
-        )
-        if worker.thread:
-            resume = protocol.ThreadResume(**dict(start), thread_id=worker.thread)
-            answer = await server.call("thread/resume", resume.sent())
-        else:
-            answer = await server.call("thread/start", start.sent())
-        self._thread = answer["thread"]["id"]
-        await self._require_policy(answer, config["default_permissions"])
-
-    async def _require_policy(self, thread: Json, profile: str) -> None:
-        """Codex ignores in silence a setting that it does not know, or that an administrator has pinned."""
-        if (thread.get("activePermissionProfile") or {}).get("id") != profile:
-            raise CodexFault(Fault("failed", "Codex did not take the worker's sandbox, so no turn was run."))
-        if self._worker.sandbox.proxied:
-            features = (await self._server.call("experimentalFeature/list", {"threadId": self._thread}))["data"]
-            if not any(feature["name"] == "network_proxy" and feature["enabled"] for feature in features):
-                raise CodexFault(Fault("failed", "Codex's network proxy is not active, so no turn was run."))
+    async def open(self) -> None:
+        self._thread = await start_thread(self._server, self._worker, await users_config(self._server))
 
     async def turn(self, prompt: str, output_schema: Json | None, progress: Progress) -> Fault | None:
         progress.in_thread(self._thread)
@@ -91,20 +97,20 @@ class _Session:
         steer = protocol.TurnSteer(
             thread_id=self._thread, expected_turn_id=self._turn, input=[protocol.Text(text=text)]
         )
-        try:
-            with anyio.fail_after(ANSWER_SECONDS):
+        with suppress(CodexFault):
+            async with time_limit(ANSWER_SECONDS):
                 await self._server.call("turn/steer", steer.sent())
-        except (CodexFault, TimeoutError):
-            return False
-        return True
+                return True
+        return False
 
     def _notice(self, method: str, params: Json) -> None:
-        if (progress := self._progress) is None:
+        if self._progress is None:
             if method in ("mcpServer/startupStatus/updated", "thread/tokenUsage/updated"):
                 self._early.append((method, params))
-            return
-        if self._thread != (params.get("threadId") or self._thread):
-            return
+        elif self._thread == (params.get("threadId") or self._thread):
+            self._report(method, params, self._progress)
+
+    def _report(self, method: str, params: Json, progress: Progress) -> None:
         match method:
             case "turn/completed":
                 self._ended = protocol.Turn.model_validate(params["turn"])
@@ -112,6 +118,8 @@ class _Session:
                 report_item(params["item"], progress, self._worker.sandbox.folder, done=method == "item/completed")
             case "thread/tokenUsage/updated":
                 progress.spent(protocol.Tokens.model_validate(params["tokenUsage"]["total"]).usage())
+            case "account/rateLimits/updated":
+                progress.used(usage_window(params["rateLimits"]))
             case "error" if params["willRetry"]:
                 progress.retrying(protocol.TurnError.model_validate(params["error"]).fault())
             case "mcpServer/startupStatus/updated" if params["status"] == "failed":

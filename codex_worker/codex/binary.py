@@ -4,30 +4,38 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import anyio
+import platformdirs
 
 from codex_worker import processes
+from codex_worker.clock import time_limit
+from codex_worker.codex.account import finish_refresh, login_works
 from codex_worker.codex.faults import CodexFault, Fault
-from codex_worker.codex.protocol import Initialize
-from codex_worker.codex.wire import Json, connect
+from codex_worker.codex.protocol import Initialize, KeyLogin
+from codex_worker.codex.wire import NOWHERE, Connection, Json, connect
 from codex_worker.errors import SetupError
+from codex_worker.locks import in_turn
 from codex_worker.text import one_line
 from codex_worker.toml import toml
 
 INSIDE_VARIABLE = "CODEX_WORKER_INSIDE"
 KEY_VARIABLE = "CODEX_API_KEY"
 ANSWER_SECONDS = 60
+OLDEST_VERSION = (0, 153)
 
 UNUSED_FEATURES = dict.fromkeys(
     (
         *("apps", "plugins", "skill_mcp_dependency_install", "tool_suggest"),  # tools that no role was granted
         "hooks",  # they run outside the sandbox, in the worktree
-        *("goals", "memories"),  # turns and agents that nobody asked for
+        *("image_generation", "browser_use", "computer_use"),
+        *("goals", "memories", "multi_agent_v2"),  # turns and agents that nobody asked for
+        "sleep_tool",  # with which a worker waits for an answer that cannot come
+        "unbounded_connection_retries",  # the run does the waiting, and says so
         "shell_snapshot",  # costs a login shell, and would bring its environment back
     ),
     False,
@@ -35,6 +43,7 @@ UNUSED_FEATURES = dict.fromkeys(
 
 # What a Codex that started us left for its own commands.
 _OF_A_PARENT = ("CODEX_THREAD_ID", "CODEX_SESSION_ID", "CODEX_SANDBOX", "CODEX_NETWORK_", "CODEX_PERMISSION_", "GIT_")
+_VERSION = re.compile(r"^codex\S* ((\d+)\.(\d+)\.\d+\S*)", re.MULTILINE)
 _INSTALL = "Install it with `npm install -g @openai/codex` or `pip install openai-codex-cli-bin`."
 
 
@@ -44,15 +53,24 @@ class Codex:
 
     @classmethod
     def find(cls) -> Self:
-        """The `codex` on PATH, else the one that came with this package."""
-        if found := shutil.which("codex"):
-            return cls(Path(found).absolute())
+        """The `codex` on PATH if it is new enough, else the one that came with this package."""
+        found = shutil.which("codex")
+        on_path = cls(Path(found).absolute()) if found else None
+        if on_path and not on_path._is_too_old():
+            return on_path
         try:
             from codex_cli_bin import bundled_codex_path
 
             return cls(bundled_codex_path())
         except (ImportError, FileNotFoundError) as error:
-            raise SetupError(f"Codex is not on PATH. {_INSTALL}") from error
+            cause = f"{on_path.path} is too old" if on_path else "Codex is not on PATH"
+            raise SetupError(f"{cause}. {_INSTALL}") from error
+
+    def _is_too_old(self) -> bool:
+        argv = [str(self.path), "--version"]
+        found = _VERSION.search(processes.ask(argv, cwd=NOWHERE, env=self.environment(), timeout=ANSWER_SECONDS))
+        # A build from source calls itself 0.0.0.
+        return found is not None and (0, 0) < (int(found[2]), int(found[3])) < OLDEST_VERSION
 
     def environment(self) -> dict[str, str]:
         """The environment of Codex itself, which needs the user's keys and proxies. Its commands get another."""
@@ -74,32 +92,66 @@ class Codex:
         with tempfile.TemporaryDirectory() as home:
             env = self.environment() | {"CODEX_HOME": home}
             done = await processes.run([str(self.path), "--version"], cwd=Path(home), env=env, timeout=ANSWER_SECONDS)
-        if found := re.search(r"^codex\S* (\d+\.\d+\.\d+\S*)", done.output, re.MULTILINE):
+        if found := _VERSION.search(done.output):
             return found[1]
         raise SetupError(f"{self.path} does not answer as Codex does: {one_line(done.output)}. {_INSTALL}")
+
+    @asynccontextmanager
+    async def app_server(self, settings: Json, env: Mapping[str, str]) -> AsyncIterator[Connection]:
+        """An app server that is ready for calls."""
+        key = env.get(KEY_VARIABLE)
+        if key:  # only `exec` reads it by itself; the user's saved login stays as it is
+            settings = settings | {"cli_auth_credentials_store": "ephemeral"}
+        async with connect(self.command("app-server", settings=settings), env=env) as server:
+            await server.call("initialize", Initialize().sent())
+            try:
+                await server.send({"method": "initialized"})
+                if key:
+                    await server.call("account/login/start", KeyLogin(api_key=key).sent())
+                yield server
+            finally:
+                await finish_refresh(server)
+
+    @asynccontextmanager
+    async def briefly(self) -> AsyncIterator[Connection]:
+        """An app server for a few questions, outside any project."""
+        settings = {"features": UNUSED_FEATURES}
+        async with time_limit(ANSWER_SECONDS) as limit, self.app_server(settings, self.environment()) as server:
+            yield server
+        if limit.expired:
+            raise CodexFault(Fault("timeout", f"Codex gave no answer in {ANSWER_SECONDS} s."))
 
     async def require_login(self) -> None:
         """Refuse a Codex that is logged out, unless its model provider needs no OpenAI account."""
         try:
-            # With a broken config, Codex falls back to its defaults and would only seem logged out.
-            _, answer = await self._ask("config/read", "account/read")
+            async with self.briefly() as server:
+                await self.read_login(server)
         except CodexFault as error:
-            raise SetupError(f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`.") from error
-        if answer.get("requiresOpenaiAuth") and not (answer.get("account") or os.environ.get(KEY_VARIABLE)):
+            raise self.does_not_start(error) from error
+
+    async def read_login(self, server: Connection) -> tuple[Json, Json]:
+        """The user's config and account. Raises if Codex is logged out."""
+        # With a broken config, Codex falls back to its defaults and would only seem logged out.
+        users = await users_config(server)
+        account = await server.call("account/read", {})
+        if account.get("requiresOpenaiAuth") and not account.get("account"):
             raise SetupError(f"Codex is logged out. Run `{self.typed} login`, or set {KEY_VARIABLE}.")
+        return users, account
 
-    async def users_config(self) -> Json:
-        """The config that Codex has outside any project."""
-        (answer,) = await self._ask("config/read")
-        return answer.get("config") or {}
+    async def is_logged_in(self) -> bool:
+        """A second look after a `login` fault, which a worker also gets when another one renews the token first.
 
-    async def _ask(self, *methods: str) -> list[Json]:
-        argv = self.command("app-server", settings={"features": UNUSED_FEATURES})
-        with anyio.move_on_after(ANSWER_SECONDS):
-            async with connect(argv, env=self.environment()) as server:
-                await server.call("initialize", Initialize().sent())
-                return [await server.call(method, {}) for method in methods]
-        raise CodexFault(Fault("timeout", f"Codex gave no answer in {ANSWER_SECONDS} s."))
+        False only once the login is known to be lost: with no answer, as when the network is down, it is True.
+        """
+        try:
+            # Two looks at once could race for the one refresh token themselves.
+            async with in_turn(_login_lock()), self.briefly() as server:
+                return await login_works(server)
+        except CodexFault:
+            return True
+
+    def does_not_start(self, error: CodexFault) -> SetupError:
+        return SetupError(f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`.")
 
     @property
     def typed(self) -> str:
@@ -111,6 +163,10 @@ def codex_home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
 
 
-def resume_command(codex: Codex, thread: str, folder: Path) -> list[str]:
-    """What a person types to go on with `thread` by hand."""
-    return [codex.typed, "resume", "--cd", str(folder), "--sandbox", "workspace-write", thread]
+async def users_config(server: Connection) -> Json:
+    """The config that Codex has outside any project."""
+    return (await server.call("config/read", {})).get("config") or {}
+
+
+def _login_lock() -> Path:
+    return platformdirs.user_cache_path("codex-worker") / "login.lock"

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from codex_worker.processes import MARK_VARIABLE
+from codex_worker.processes import mark_of
 
 TIDYING_SECONDS = 1
 DYING_SECONDS = 5
@@ -57,7 +57,7 @@ def _family(head: int, mark: str, older: set[int]) -> list[psutil.Process]:
     for pid in set(psutil.pids()) - older:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            if pid == head or process.environ().get(MARK_VARIABLE) == mark:
+            if pid == head or mark_of(process) == mark:
                 family.append(process)
             else:
                 children.setdefault(process.ppid(), []).append(process)

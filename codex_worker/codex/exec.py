@@ -8,15 +8,16 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from codex_worker.codex.binary import Codex
+from codex_worker.codex.binary import Codex, users_config
 from codex_worker.codex.faults import Fault, classify
+from codex_worker.codex.history import ended_on_commentary, unarchive
 from codex_worker.codex.items import report_item
 from codex_worker.codex.protocol import Tokens
 from codex_worker.codex.sandbox import take_inheritable
-from codex_worker.codex.servers import failure_notice
+from codex_worker.codex.servers import Server, failure_notice
 from codex_worker.codex.settings import process_environment, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
-from codex_worker.codex.wire import Json, json_lines, start, understood
+from codex_worker.codex.wire import Child, Json, json_lines, start, understood
 from codex_worker.toml import toml
 
 MAX_ARGUMENT_BYTES = 120_000
@@ -30,50 +31,70 @@ _TOO_PRIVATE = "its URL may hold a secret, which `codex exec` would show in its 
 
 @asynccontextmanager
 async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
-    users = await codex.users_config()
+    left_out = [server for server in worker.role.servers if server.private_url]
+    usable = tuple(server for server in worker.role.servers if not server.private_url)
+    worker = replace(worker, role=replace(worker.role, servers=usable))
+    async with codex.briefly() as server:
+        settings = await thread_settings(server, worker, await users_config(server))
+        if worker.thread:
+            await unarchive(server, worker.thread)
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as scratch:
-        yield _Session(codex, worker, users, Path(scratch))
+        yield _Session(codex, worker, settings, left_out, Path(scratch))
 
 
 class _Session:
-    def __init__(self, codex: Codex, worker: Worker, users: Json, scratch: Path) -> None:
-        self._codex, self._users, self._scratch = codex, users, scratch
+    def __init__(self, codex: Codex, worker: Worker, settings: Json, left_out: list[Server], scratch: Path) -> None:
+        self._codex, self._worker, self._scratch = codex, worker, scratch
+        self._left_out = left_out
         self._thread = worker.thread
-        self._left_out = [server for server in worker.role.servers if server.private_url]
-        usable = tuple(server for server in worker.role.servers if not server.private_url)
-        self._worker = replace(worker, role=replace(worker.role, servers=usable))
+        self._env = process_environment(codex, worker) | _LOG_SERVERS
+        self._env |= take_inheritable(settings, self._env)
+        self._settings = settings | self._instruction_settings()
 
     async def turn(self, prompt: str, output_schema: Json | None, progress: Progress) -> Fault | None:
         for server in self._left_out:
             if server.settings.required:
                 return Fault("failed", f"The required MCP server {server.name} cannot start: {_TOO_PRIVATE}")
             progress.warn(failure_notice(server.name, _TOO_PRIVATE))
-        worker = self._worker
-        settings, env = thread_settings(worker, self._users), process_environment(self._codex, worker) | _LOG_SERVERS
-        env |= take_inheritable(settings, env)
-        if worker.replace_system_prompt:
-            settings["model_instructions_file"] = self._file("instructions.md", worker.instructions)
-        elif len(toml(worker.instructions).encode()) < MAX_ARGUMENT_BYTES:
-            settings["developer_instructions"] = worker.instructions
-        elif not self._thread:
-            prompt = f"{worker.instructions}\n\n{prompt}"
-        argv = self._codex.command("exec", "--json", "--skip-git-repo-check", settings=settings)
-        argv += ["--cd", str(worker.sandbox.folder)]  # or a resumed thread goes back to its old folder
-        if output_schema:
-            argv += ["--output-schema", self._file("schema.json", json.dumps(output_schema))]
-        argv += ["resume", self._thread, "-"] if self._thread else ["-"]
-        async with start(argv, env=env) as child:
+        if not (self._thread or self._instruction_settings()):
+            prompt = f"{self._worker.instructions}\n\n{prompt}"
+        async with start(self._command(output_schema), env=self._env) as child:
             child.on_complaint = lambda line: _report_failed_server(line, progress)
             await child.write(prompt)
             await child.end_input()
-            async for event in json_lines(child.stdout):
-                with understood(str(event.get("type"))):
-                    if event.get("type") == "turn.completed":
-                        progress.spent(Tokens.model_validate(event["usage"]).usage())
-                        return None
-                    if fault := self._notice(event, progress):
-                        return fault
-            return await child.last_words()
+            fault = await self._follow(child, progress)
+        # Its events leave out the phase of a message.
+        if not fault and progress.final and self._thread and await ended_on_commentary(self._codex, self._thread):
+            progress.final = None
+        return fault
+
+    def _instruction_settings(self) -> Json:
+        """Empty if the instructions are too long for an argument."""
+        instructions = self._worker.instructions
+        if self._worker.replace_system_prompt:
+            return {"model_instructions_file": self._file("instructions.md", instructions)}
+        if len(toml(instructions).encode()) < MAX_ARGUMENT_BYTES:
+            return {"developer_instructions": instructions}
+        return {}
+
+    def _command(self, output_schema: Json | None) -> list[str]:
+        argv = self._codex.command("exec", "--json", "--skip-git-repo-check", settings=self._settings)
+        argv += ["--cd", str(self._worker.sandbox.folder)]  # or a resumed thread goes back to its old folder
+        if self._worker.ephemeral:
+            argv.append("--ephemeral")
+        if output_schema:
+            argv += ["--output-schema", self._file("schema.json", json.dumps(output_schema))]
+        return [*argv, "resume", self._thread, "-"] if self._thread else [*argv, "-"]
+
+    async def _follow(self, child: Child, progress: Progress) -> Fault | None:
+        async for event in json_lines(child.stdout):
+            with understood(str(event.get("type"))):
+                if event.get("type") == "turn.completed":
+                    progress.spent(Tokens.model_validate(event["usage"]).usage())
+                    return None
+                if fault := self._notice(event, progress):
+                    return fault
+        return await child.last_words()
 
     async def steer(self, text: str) -> bool:
         return False

@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
 from codex_worker.codex import exec as exec_backend
-from codex_worker.codex.binary import Codex
+from codex_worker.codex.account import usage_window
+from codex_worker.codex.binary import Codex, users_config
 from codex_worker.codex.faults import Fault, classify
 from codex_worker.codex.protocol import CLIENT, Tokens
 from codex_worker.codex.servers import failure_notice
@@ -32,11 +34,13 @@ async def require_server(codex: Codex) -> None:
 
 @asynccontextmanager
 async def open_session(codex: Codex, worker: Worker) -> AsyncIterator[Session]:
-    if worker.thread:  # `codex-reply` knows only the threads that its own process started
+    # `codex-reply` knows only the threads that its own process started, and `codex` saves every thread.
+    if worker.thread or worker.ephemeral:
         async with exec_backend.open_session(codex, worker) as session:
             yield session
         return
-    settings = thread_settings(worker, await codex.users_config())
+    async with codex.briefly() as server:
+        settings = await thread_settings(server, worker, await users_config(server))
     argv = codex.command("mcp-server", settings=process_settings(worker))
     env = process_environment(codex, worker)
     async with connect(argv, env=env) as server:
@@ -61,7 +65,7 @@ class _Session:
         finally:
             self._server.on_notification = lambda method, params: None
         with understood("the result of its tool"):
-            return self._fault or (classify(result["content"][0]["text"]) if result.get("isError") else None)
+            return self._fault or _error_in(result)
 
     async def steer(self, text: str) -> bool:
         return False
@@ -85,21 +89,10 @@ class _Session:
             case "session_configured":
                 self._thread = event["session_id"]
                 progress.in_thread(event["session_id"])
-            case "exec_command_begin":
-                progress.started(event["call_id"], "command", event["command"][-1])
-            case "mcp_tool_call_begin":
-                progress.started(event["call_id"], "tool", "{server}.{tool}".format_map(event["invocation"]))
-            case "exec_command_end" | "mcp_tool_call_end":
-                progress.ended(event["call_id"], event.get("aggregated_output", ""), event.get("exit_code"))
-            case "patch_apply_begin":
-                folder = self._worker.sandbox.folder
-                progress.did("file", ", ".join(path.removeprefix(f"{folder}/") for path in event["changes"]))
-            case "agent_message":
-                progress.said(event["message"])
-            case "agent_reasoning":
-                progress.did("thinking", event["text"])
-            case "token_count" if event.get("info"):
-                progress.spent(Tokens.model_validate(event["info"]["total_token_usage"]).usage())
+            case "token_count":
+                progress.used(usage_window(event.get("rate_limits") or {}))
+                if event.get("info"):
+                    progress.spent(Tokens.model_validate(event["info"]["total_token_usage"]).usage())
             case "mcp_startup_update" if event["status"]["state"] == "failed":
                 progress.warn(failure_notice(event["server"], event["status"].get("error")))
             case "stream_error":
@@ -108,8 +101,30 @@ class _Session:
                 self._fault = _fault(event)
             case "turn_aborted":
                 self._fault = Fault("interrupted", "The turn was interrupted.")
-            case str(kind) if kind.startswith(("task_", "item_")) or kind.endswith("_delta"):
-                progress.alive()
+            case _:
+                _report_step(event, progress, self._worker.sandbox.folder)
+
+
+def _report_step(event: Json, progress: Progress, folder: Path) -> None:
+    match event.get("type"):
+        case "exec_command_begin":
+            progress.started(event["call_id"], "command", event["command"][-1])
+        case "mcp_tool_call_begin":
+            progress.started(event["call_id"], "tool", "{server}.{tool}".format_map(event["invocation"]))
+        case "exec_command_end" | "mcp_tool_call_end":
+            progress.ended(event["call_id"], event.get("aggregated_output", ""), event.get("exit_code"))
+        case "patch_apply_begin":
+            progress.did("file", ", ".join(path.removeprefix(f"{folder}/") for path in event["changes"]))
+        case "agent_message":
+            progress.said(event["message"], event.get("phase"))
+        case "agent_reasoning":
+            progress.did("thinking", event["text"])
+        case str(kind) if kind.startswith(("task_", "item_")) or kind.endswith("_delta"):
+            progress.alive()
+
+
+def _error_in(result: Json) -> Fault | None:
+    return classify(result["content"][0]["text"], otherwise="failed") if result.get("isError") else None
 
 
 def _fault(event: Json) -> Fault:

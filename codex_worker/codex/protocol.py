@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import AliasChoices, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from codex_worker.codex.faults import Fault, classify
@@ -14,7 +14,6 @@ CLIENT = {"name": "codex_worker", "version": "1"}
 _UNWANTED = [
     "item/commandExecution/outputDelta",
     "turn/diff/updated",
-    "account/rateLimits/updated",
     "thread/started",
     "thread/status/changed",
 ]
@@ -103,6 +102,35 @@ class Tokens(Message):
         return Usage(input=self.input_tokens, cached=self.cached_input_tokens, output=self.output_tokens)
 
 
+class Window(Message):
+    used_percent: float
+    resets_at: float | None = None
+    window_duration_mins: int | None = Field(
+        None, validation_alias=AliasChoices("windowDurationMins", "window_minutes")
+    )
+
+
+class RateLimits(Message):
+    primary: Window | None = None
+    secondary: Window | None = None
+
+
+class Effort(Message):
+    reasoning_effort: str
+
+
+class Model(Message):
+    model: str
+    hidden: bool = False
+    is_default: bool = False
+    default_reasoning_effort: str | None = None
+    supported_reasoning_efforts: list[Effort] = []
+
+    @property
+    def efforts(self) -> list[str]:
+        return [effort.reasoning_effort for effort in self.supported_reasoning_efforts]
+
+
 class Change(Message):
     path: str
 
@@ -113,6 +141,7 @@ class Item(Message):
     id: str
     type: str
     text: str = ""
+    phase: str | None = None
     summary: list[str] = Field(default_factory=list)
     command: str = ""
     aggregated_output: str | None = None

@@ -22,10 +22,18 @@ class ResolvedRole:
     notes: str = ""
     """What the base instructions say of this role."""
     servers: tuple[Server, ...] = ()
+    higher_effort: bool = False
 
     @property
     def read_only(self) -> bool:
         return self.settings.sandbox == "read-only"
+
+    def with_settings(self, **settings: object) -> Self:
+        return replace(self, settings=self.settings.model_copy(update=settings))
+
+    def with_higher_effort(self) -> Self:
+        """This role, one effort above what it would use. Its session asks Codex which efforts the model has."""
+        return replace(self, higher_effort=True)
 
     def redact(self, text: str) -> str:
         """`text` without the secrets of this role's servers."""
@@ -50,8 +58,7 @@ class Roles:
         if role is None:
             known = ", ".join(self.by_name)
             raise SetupError(f"There is no role `{name}`. Add [roles.{name}] to {FILE_NAME}, or use one of: {known}.")
-        chosen = {"model": model or role.settings.model, "effort": effort or role.settings.effort}
-        return replace(role, settings=role.settings.model_copy(update=chosen))
+        return role.with_settings(model=model or role.settings.model, effort=effort or role.settings.effort)
 
 
 def _resolve(root: Path, name: str, role: Role) -> ResolvedRole:

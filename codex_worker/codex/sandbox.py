@@ -1,5 +1,6 @@
 """The sandbox policy, written once for workers, gates and set-up."""
 
+import os
 import re
 import shlex
 import tempfile
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from codex_worker import processes
-from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex, codex_home
+from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex
+from codex_worker.codex.credentials import credential_stores
+from codex_worker.codex.hiding import paths_to_deny
 from codex_worker.codex.wire import NOWHERE
+from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
 from codex_worker.toml import toml
@@ -19,7 +23,7 @@ Mode = Literal["workspace-write", "read-only", "danger-full-access"]
 
 PROFILE = "codex-worker"
 
-_SYSTEM_CONFIG = Path("/etc/codex")
+_NOTHING = Path("/nonexistent/codex-worker")
 # Read by Codex itself, or by a wrapper or shim that stands for it on PATH.
 _STEERS_CODEX = re.compile(
     r"(CODEX|OPENAI|LD|DYLD|NODE|XDG|GIT|SSL|RUST|MISE|ASDF)_.*|PYTHON.*|.*_PROXY|TMPDIR|(BASH_)?ENV", re.IGNORECASE
@@ -41,6 +45,10 @@ class Sandbox:
     network: bool | tuple[str, ...] = False
     """False leaves it a loopback of its own; domains are let through; True is the host's whole network."""
     mode: Mode = "workspace-write"
+    hidden: tuple[Path, ...] = ()
+    """What it may not read, besides the user's stores of credentials."""
+    readable: tuple[Path, ...] = ()
+    """What it may read all the same. A path that one of its variables names is readable too."""
 
     @property
     def proxied(self) -> bool:
@@ -49,7 +57,21 @@ class Sandbox:
 
     @property
     def variables(self) -> dict[str, str]:
-        return self.env | {INSIDE_VARIABLE: "1"}
+        return temporary_files(self.env) | self.env | {INSIDE_VARIABLE: "1"}
+
+    def denied(self) -> list[Path]:
+        """The files and folders that it cannot read."""
+        entries = (entry for value in self.env.values() for entry in value.split(os.pathsep))
+        named = [Path(entry) for entry in entries if entry.startswith("/")]
+        private = (*credential_stores(), *self.hidden)
+        return paths_to_deny(private, granted=self.readable, needed=(self.folder, *self.writable, *named))
+
+
+def temporary_files(env: dict[str, str]) -> dict[str, str]:
+    """The variables for programs that would ignore TMPDIR, and write where the sandbox forbids it."""
+    if "TMPDIR" not in env:
+        return {}
+    return {"TMPPREFIX": f"{env['TMPDIR']}/zsh"}  # for the here-documents of zsh
 
 
 def policy(sandbox: Sandbox) -> dict[str, Any]:
@@ -102,13 +124,19 @@ def _permissions(sandbox: Sandbox) -> dict[str, Any]:
         return {"default_permissions": ":danger-full-access"}
     own = [sandbox.folder] if sandbox.mode == "workspace-write" else []
     filesystem = {":root": "read", **{str(path): "write" for path in (*own, *sandbox.writable)}}
-    if any(any(folder.glob("rules/*.rules")) for folder in (codex_home(), _SYSTEM_CONFIG)):
-        # Codex runs a command that the user once chose to "always allow" outside the sandbox, unless that would
-        # reveal a denied file. Denying one slows Codex's own reads, so that is done only where there are rules.
-        filesystem[str((codex_home() / "auth.json").resolve())] = "deny"
+    # Codex runs a command that the user once chose to "always allow" outside the sandbox, unless something is denied.
+    for path in sandbox.denied() or [_NOTHING]:
+        filesystem[_as_pattern(path)] = "deny"
     # With the network off, Codex also forbids loopback and the socket pair that wakes an event loop.
     profile = {"filesystem": filesystem, "network": {"enabled": True}}
     return {"default_permissions": PROFILE, "permissions": {PROFILE: profile}}
+
+
+def _as_pattern(path: Path) -> str:
+    """Codex takes a denied path with a wildcard for a glob, in which `?` matches each character that is special."""
+    if set("*?[]").isdisjoint(str(path)):
+        return str(path)
+    return re.sub(r"[][*{}\\]", "?", str(path))
 
 
 async def run_sandboxed(
@@ -143,8 +171,10 @@ async def run_sandboxed(
         )
 
 
-async def require_sandbox(codex: Codex) -> None:
-    """Refuse to go on unless a command is really held to its folder, and behind the proxy."""
+async def require_sandbox(codex: Codex, config: Config | None = None) -> None:
+    """Refuse to go on unless a command is really held to its folder and behind the proxy, or `config` waives that."""
+    if config and config.sandbox == "container":
+        return
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as name:
         inside, outside = Path(name, "inside"), Path(name, "outside")
         inside.mkdir()

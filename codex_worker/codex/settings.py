@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from codex_worker.codex.binary import UNUSED_FEATURES, Codex
 from codex_worker.codex.faults import CodexFault, Fault
+from codex_worker.codex.models import effort_of
 from codex_worker.codex.sandbox import distrust, policy
 from codex_worker.codex.turns import Worker
-from codex_worker.codex.wire import Json
+from codex_worker.codex.wire import Connection, Json
 
 
 def process_settings(worker: Worker) -> Json:
@@ -22,7 +23,7 @@ def process_environment(codex: Codex, worker: Worker) -> dict[str, str]:
     return env
 
 
-def thread_settings(worker: Worker, users: Json) -> Json:
+async def thread_settings(server: Connection, worker: Worker, users: Json) -> Json:
     """What goes on top of `users`, the user's own config. Codex merges tables, so theirs are undone by name."""
     role, settings = worker.role, policy(worker.sandbox)
     settings["features"] |= UNUSED_FEATURES
@@ -30,6 +31,11 @@ def thread_settings(worker: Worker, users: Json) -> Json:
     settings |= {
         "approval_policy": "never",
         "agents": {"enabled": False},
+        "web_search": "disabled",
+        "memories": {"generate_memories": False, "use_memories": False},
+        "tools": {"experimental_request_user_input": {"enabled": False}},
+        # They say that the network is open, when it leads only to our proxy.
+        "include_permissions_instructions": False,
         "notify": [],
         # The mandate shows the pinned AGENTS.md whole. Codex would cut it, or prefer an override that a worker wrote.
         "project_doc_max_bytes": 0,
@@ -39,7 +45,7 @@ def thread_settings(worker: Worker, users: Json) -> Json:
         "suppress_unstable_features_warning": True,
         "skills": {"include_instructions": False} if "skills" in role.settings.model_fields_set else None,
         "model": role.settings.model or users.get("model"),
-        "model_reasoning_effort": role.settings.effort,
+        "model_reasoning_effort": await effort_of(role, server, users),
     }
     return {key: value for key, value in settings.items() if value is not None}
 
@@ -54,7 +60,7 @@ def _narrow(proxy: Json, users: object) -> None:
             'Your Codex config lets every domain ("*") through features.network_proxy, and that cannot be undone for '
             "one worker. Move the entry to a profile of its own, or give the role `network = true`."
         )
-        raise CodexFault(Fault("failed", message))
+        raise CodexFault(Fault("refused", message))
 
 
 def _servers(worker: Worker, users: Mapping[str, Json]) -> Json:

@@ -1,14 +1,13 @@
 """What every backend offers, and one turn of a worker under its deadlines."""
 
-import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-import anyio
-
+from codex_worker.clock import TimeLimit, time_limit
+from codex_worker.codex.account import UsageWindow
 from codex_worker.codex.faults import Fault
 from codex_worker.codex.roles import ResolvedRole
 from codex_worker.codex.sandbox import Sandbox
@@ -32,6 +31,8 @@ class Worker:
     instructions: str
     thread: str | None = None
     replace_system_prompt: bool = False
+    ephemeral: bool = False
+    """Keeps the thread out of the user's history. It cannot be resumed."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Spent:
     usage: Usage
 
 
-Signal = ThreadKnown | Activity | Spent
+Signal = ThreadKnown | Activity | Spent | UsageWindow
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,12 @@ class Progress:
         self.thread: str | None = None
         self.usage = Usage()
         self.messages: deque[str] = deque()
+        self.final: str | None = None
+        """The latest message, unless it was commentary or a command or an edit came after it."""
+        self.window: UsageWindow | None = None
         self.trouble: Fault | None = None
         """What Codex is trying to get over by itself."""
-        self.stall = anyio.CancelScope(deadline=anyio.current_time() + max(stall_timeout, OPENING_SECONDS))
+        self.stall = TimeLimit(max(stall_timeout, OPENING_SECONDS))
         self.redact: Callable[[str], str] = str
         """Takes secrets out of a text."""
         self._stall_timeout = stall_timeout
@@ -84,7 +88,7 @@ class Progress:
 
     def alive(self) -> None:
         self.trouble = None
-        self.stall.deadline = math.inf if self._running else anyio.current_time() + self._stall_timeout
+        self.stall.restart(None if self._running else self._stall_timeout)
 
     def in_thread(self, thread: str) -> None:
         self.thread = thread
@@ -102,11 +106,14 @@ class Progress:
 
     def did(self, kind: ActivityKind, text: str) -> None:
         self.alive()
+        if kind in ("command", "tool", "file"):
+            self.final = None
         if text:
             self._tell(kind, text)
 
-    def said(self, text: str) -> None:
+    def said(self, text: str, phase: str | None = None) -> None:
         self.messages.append(_shortened(self.redact(text), MAX_MESSAGE_CHARS))
+        self.final = None if phase == "commentary" else self.messages[-1]
         self._kept_chars += len(self.messages[-1])
         while self._kept_chars > MAX_TURN_CHARS:
             self._kept_chars -= len(self.messages[1])  # the first tends to hold the proof
@@ -117,6 +124,11 @@ class Progress:
         if usage != self.usage:
             self.usage = usage
             self._on_signal(Spent(usage))
+
+    def used(self, window: UsageWindow | None) -> None:
+        if window and window != self.window:
+            self.window = window
+            self._on_signal(window)
 
     def warn(self, text: str) -> None:
         self._tell("warning", text)
@@ -161,15 +173,24 @@ async def take_turn(
 ) -> TurnResult:
     """Give the worker `prompt` and wait for the end. Its commands may run on until the session is left."""
     progress = Progress(on_signal, stall_timeout)
-    with anyio.move_on_after(timeout) as whole, progress.stall:
+    async with time_limit(timeout) as whole, progress.stall.enforced():
         fault = await session.turn(prompt, output_schema, progress)
-    if whole.cancelled_caught:
+    if whole.expired:
         fault = progress.trouble or Fault("timeout", f"The turn was still going after {timeout:g} s.")
-    elif progress.stall.cancelled_caught:
+    elif progress.stall.expired:
         fault = progress.trouble or Fault("timeout", f"Codex was silent for {stall_timeout:g} s.")
-    fault = fault and Fault(fault.kind, one_line(progress.redact(fault.message), 1000))
-    final = progress.messages[-1] if progress.messages else None
-    return TurnResult(progress.thread, list(progress.messages), progress.usage, fault, final)
+    messages = list(progress.messages)
+    if fault:
+        return TurnResult(progress.thread, messages, progress.usage, _for_the_user(fault, progress))
+    return TurnResult(progress.thread, messages, progress.usage, final=progress.final)
+
+
+def _for_the_user(fault: Fault, progress: Progress) -> Fault:
+    """`fault` on one line, without secrets, and with the exact reset time where Codex told of a spent window."""
+    window, resets_at = progress.window, fault.resets_at
+    if fault.kind == "quota" and window and window.used_percent >= 100:
+        resets_at = window.resets_at or resets_at
+    return replace(fault, message=one_line(progress.redact(fault.message), 1000), resets_at=resets_at)
 
 
 def _shortened(text: str, limit: int) -> str:

@@ -13,6 +13,7 @@ from anyio.abc import ByteReceiveStream, Process
 from pydantic import ValidationError
 
 from codex_worker import processes
+from codex_worker.clock import time_limit
 from codex_worker.codex.cleanup import end_family
 from codex_worker.codex.faults import CodexFault, Fault, classify
 from codex_worker.concurrency import background
@@ -83,14 +84,14 @@ class Child:
 
     async def last_words(self) -> Fault:
         """Why it went away, as far as it said."""
-        with anyio.move_on_after(1):
+        async with time_limit(1):
             await self._process.wait()
             await self._silent.wait()
         lines = self._complaints.decode(errors="replace").splitlines()
         said = " ".join(line for line in lines if not line.startswith("WARNING: proceeding"))[-700:]
-        fault = classify(f"Codex ended early (exit {self._process.returncode}). {said}")
+        fault = classify(f"Codex ended early (exit {self._process.returncode}). {said}", otherwise="failed")
         # Its log may tell of trouble that it got over long ago.
-        return fault if fault.kind == "thread_lost" else Fault("failed", fault.message)
+        return fault if fault.kind in ("thread_lost", "refused") else Fault("failed", fault.message)
 
 
 @asynccontextmanager
@@ -122,15 +123,16 @@ class Connection:
         self._changed = anyio.Event()
         self._writing = anyio.Lock(fast_acquire=True)
         self._lost: CodexFault | None = None
+        self._listening = anyio.CancelScope(shield=True)
 
-    async def call(self, method: str, params: Json) -> Json:
+    async def call(self, method: str, params: Json | None) -> Json:
         number = next(self._ids)
         await self.send({"id": number, "method": method, "params": params})
         await self.until(lambda: number in self._answers)
         answer = self._answers.pop(number)
         with understood(f"its answer to {method}"):
             if "error" in answer:
-                raise CodexFault(classify(answer["error"]["message"]))
+                raise CodexFault(classify(answer["error"]["message"], otherwise="failed"))
             return answer["result"] or {}
 
     async def send(self, message: Json) -> None:
@@ -145,14 +147,21 @@ class Connection:
             await self._changed.wait()
 
     async def listen(self) -> None:
-        try:
-            async for message in json_lines(self._child.stdout):
-                await self._route(message)
+        """Only `stop_listening` ends this, so that a block that was cancelled can still have a last word with Codex."""
+        with self._listening:
+            try:
+                async for message in json_lines(self._child.stdout):
+                    await self._route(message)
+                    self._wake()
+                self._lost = CodexFault(await self._child.last_words())
+            except CodexFault as error:
+                self._lost = error
+            finally:
+                self._lost = self._lost or CodexFault(Fault("failed", "Codex is no longer heard."))
                 self._wake()
-            self._lost = CodexFault(await self._child.last_words())
-        except CodexFault as error:
-            self._lost = error
-        self._wake()
+
+    def stop_listening(self) -> None:
+        self._listening.cancel()
 
     async def _route(self, message: Json) -> None:
         match message:
@@ -176,4 +185,7 @@ async def connect(argv: Sequence[str], *, env: Mapping[str, str]) -> AsyncIterat
     async with start(argv, env=env) as child:
         connection = Connection(child)
         async with background(connection.listen):
-            yield connection
+            try:
+                yield connection
+            finally:
+                connection.stop_listening()

@@ -83,6 +83,10 @@ class Bench:
     def activity(self, kind: str) -> str:
         return "\n".join(signal.text for signal in self.signals if isinstance(signal, Activity) and signal.kind == kind)
 
+    def saved_threads(self) -> list[Path]:
+        """Those that the user finds in their Codex history."""
+        return list(self.codex_config.parent.glob("sessions/**/*.jsonl"))
+
     def running(self) -> list[str]:
         """The command line of each process that works in a folder of this bench."""
         found = []

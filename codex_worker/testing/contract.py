@@ -9,7 +9,7 @@ from typing import ClassVar
 import anyio
 import pytest
 
-from codex_worker.codex import Activity, Progress, Signal, Spent, ThreadKnown
+from codex_worker.codex import Activity, Codex, Progress, Signal, Spent, ThreadKnown, archive_threads
 from codex_worker.codex.sandbox import Mode
 from codex_worker.concurrency import background
 from codex_worker.testing.bench import HASH, INSTRUCTIONS, PROMPT, Bench
@@ -23,10 +23,13 @@ FAULTS = {
     "503": (Turn(refuse=(503, "Come back later.")), "outage"),
     "cut stream": (Turn(cut=99), "outage"),
     "plan used up": (Turn(refuse=(429, {"type": "usage_limit_reached", "message": "None left."})), "quota"),
-    "credit used up": (Turn(fail="insufficient_quota"), "quota"),
+    "credit used up": (Turn(fail="insufficient_quota"), "no_credit"),
     "401": (Turn(refuse=(401, "Who are you?")), "login"),
     "full context": (Turn(fail="context_length_exceeded"), "context_full"),
-    "400": (Turn(refuse=(400, "No such model.")), "failed"),
+    "retired model": (Turn(refuse=(400, "The 'gpt-x' model is not supported with this account.")), "refused"),
+    "unknown 400": (Turn(refuse=(400, "Something new.")), "outage"),
+    "403": (Turn(refuse=(403, "Not from this network.")), "outage"),
+    "flagged prompt": (Turn(refuse=(400, {"code": "invalid_prompt", "message": "Invalid prompt."})), "failed"),
 }
 
 
@@ -48,9 +51,8 @@ class BackendContract(IsolationContract):
 
         assert result.fault is None
         assert (bench.sandbox.folder / "a.txt").read_text() == "made\n"
-        assert result.messages == [
-            f"AGENTS_SUMMARY: follow the project's rules | HASH:{HASH}\n済\u2028み\nSTATUS: done"
-        ]
+        assert result.final == f"AGENTS_SUMMARY: follow the project's rules | HASH:{HASH}\n済\u2028み\nSTATUS: done"
+        assert result.messages == [result.final]
         assert result.usage == Usage(input=2000, cached=800, output=100)
         assert bench.signals[0] == ThreadKnown(bench.seen.thread) and result.thread == bench.seen.thread
         assert Spent(result.usage) in bench.signals
@@ -70,6 +72,37 @@ class BackendContract(IsolationContract):
         assert (request["model"], request["reasoning"]["effort"]) == ("gpt-6-astra", "high")
         assert "REMEMBER-ME" in bench.seen.request and "REMEMBER-ME" not in "".join(second.messages)
         assert (elsewhere.folder / "here").exists() and not (bench.sandbox.folder / "there").exists()
+
+    async def test_a_turn_that_ends_on_commentary_or_a_command_has_no_final_message(self, bench: Bench) -> None:
+        remarked = await bench.play(Turn(phase="commentary"))
+        assert (remarked.fault, len(remarked.messages), remarked.final) == (None, 1, None)
+        silent = await bench.play(Turn(say=None), thread=remarked.thread)
+        assert (silent.fault, silent.final) == (None, None)
+        assert (await bench.play(Turn(phase="final_answer"), thread=remarked.thread)).final
+
+    async def test_an_archived_thread_goes_on(self, bench: Bench) -> None:
+        first = await bench.play(Turn(say="REMEMBER-ME"))
+        assert first.thread
+        await archive_threads(Codex.find(), {"no-such-thread": "Lost", first.thread: "T1: Found"})
+        assert not bench.saved_threads()
+        assert (await bench.play(Turn(), thread=first.thread)).fault is None
+        assert "REMEMBER-ME" in bench.seen.request
+
+    async def test_an_ephemeral_thread_is_not_saved(self, bench: Bench) -> None:
+        assert (await bench.play(Turn(), ephemeral=True)).final
+        assert not bench.saved_threads()
+
+    @pytest.mark.parametrize(
+        ("keys", "effort"),
+        [
+            ("model = 'gpt-6-astra'", "medium"),
+            ("effort = 'high'", "xhigh"),
+            ("model = 'gpt-5.5'\neffort = 'xhigh'", "xhigh"),
+        ],
+    )
+    async def test_a_higher_effort_is_one_that_the_model_has(self, bench: Bench, keys: str, effort: str) -> None:
+        await bench.play(Turn(refuse=(400, "Seen.")), role=bench.role(keys).with_higher_effort())
+        assert json.loads(bench.seen.request)["reasoning"]["effort"] == effort
 
     async def test_a_session_takes_a_second_turn(self, bench: Bench) -> None:
         async with bench.session() as session:
@@ -139,7 +172,7 @@ class BackendContract(IsolationContract):
     async def test_a_session_without_a_turn_leaves_no_history(self, bench: Bench) -> None:
         async with bench.session():
             await bench.play(Turn(), sandbox=bench.another_sandbox("second"))
-        assert len(list(bench.codex_config.parent.glob("sessions/**/*.jsonl"))) == 1
+        assert len(bench.saved_threads()) == 1
         assert not bench.running()
 
     async def test_endless_output_is_cut(self, bench: Bench) -> None:
@@ -147,10 +180,10 @@ class BackendContract(IsolationContract):
         assert result.fault is None and result.messages[0].endswith("END") and len(result.messages[0]) < 1_100_000
         assert "y\ny\n" in bench.seen.output and len(bench.activity("output")) < 20_000
 
-    async def test_a_broken_config_is_the_fault_of_the_turn(self, bench: Bench) -> None:
+    async def test_a_broken_config_is_named(self, bench: Bench) -> None:
         bench.configure_codex(keys="model_reasoning_summary = [")
         result = await bench.play(Turn())
-        assert result.fault and result.fault.kind == "failed" and "config.toml" in result.fault.message
+        assert result.fault and result.fault.kind == "refused" and "config.toml" in result.fault.message
 
     async def test_steering(self, bench: Bench) -> None:
         begun, steered, reached = threading.Event(), threading.Event(), []

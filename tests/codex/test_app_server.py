@@ -59,7 +59,7 @@ class TestAppServer(OnBench):
         calls = [message for message in sent(recording) if "id" in message]
         for message in calls:
             jsonschema.Draft7Validator(requests).validate(message)
-        assert len({message["method"] for message in calls}) == 8
+        assert len({message["method"] for message in calls}) == 10
         notifications = (bench.root / "s/ServerNotification.json").read_text()
         assert all(f'"{name}"' in notifications for name in calls[0]["params"]["capabilities"].popitem()[1])
 
@@ -142,7 +142,7 @@ class TestAppServer(OnBench):
     async def test_no_turn_runs_if_codex_ignored_the_policy(self, bench, wrapped, edit, missing):
         await through(bench, wrapped(f"sed -u '{edit}' | codex \"$@\""))
         fault = (await bench.play(Turn())).fault
-        assert fault.kind == "failed" and missing in fault.message and not bench.model.turns(PROMPT)
+        assert fault.kind == "refused" and missing in fault.message and not bench.model.turns(PROMPT)
 
     async def test_the_users_own_proxy_and_variable_rules_do_not_reach_a_worker(self, bench, monkeypatch):
         monkeypatch.setenv("HOST_ONLY", "leaked")

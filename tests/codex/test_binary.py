@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codex_worker.codex import Codex, open_backend, resume_command
+from codex_worker.codex import Codex, open_backend
 from codex_worker.errors import SetupError
 from codex_worker.testing import ScriptedModel
 from codex_worker.toml import toml
@@ -25,8 +25,7 @@ async def test_the_codex_on_path_comes_before_the_bundled_one(tmp_path, monkeypa
     (tmp_path / "codex").symlink_to(bundled.path)
 
     assert "codex_cli_bin" in bundled.path.parts and Codex.find().path == tmp_path / "codex"
-    assert resume_command(Codex.find(), "T", tmp_path)[:2] == ["codex", "resume"]
-    assert resume_command(bundled, "T", tmp_path)[0] == str(bundled.path)
+    assert (Codex.find().typed, bundled.typed) == ("codex", str(bundled.path))
 
 
 async def test_another_program_of_that_name_is_refused(wrapped):

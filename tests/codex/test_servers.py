@@ -56,7 +56,7 @@ class TestServers(OnBench):
             bench.backend = await open_backend(name, codex)
             result = await bench.play(Turn(js=call("docs__whoami"), say="It said a-long-secret."), role=role)
             assert "YOU ARE Bearer a-long-secret" in bench.seen.output
-            assert result.messages[-1].endswith("It said [secret].")
+            assert "It said [secret]." in result.final
 
     @pytest.mark.parametrize("name", ["app-server", "exec"])
     async def test_a_secret_in_a_url_is_in_no_warning_and_no_arguments(self, bench, codex, monkeypatch, name):

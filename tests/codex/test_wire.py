@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from codex_worker import clock
 from codex_worker.codex import Progress
 from codex_worker.codex.faults import CodexFault, classify
 from codex_worker.codex.turns import MAX_TURN_CHARS
@@ -50,7 +51,7 @@ async def test_long_output_keeps_both_ends_and_its_end_restarts_the_stall_clock(
     progress.ended("1", f"first {'x' * 1_000_000} last", 2)
     text = signals[-1].text
     assert text.startswith("first") and text.endswith("last\n[exit status 2]") and len(text) < 17_000
-    assert progress.stall.deadline <= anyio.current_time() + 60
+    assert progress.stall.deadline <= clock.now() + 60
 
 
 @pytest.mark.parametrize(
@@ -58,13 +59,13 @@ async def test_long_output_keeps_both_ends_and_its_end_restarts_the_stall_clock(
     [
         ("Too much.", {"responseTooManyFailedAttempts": {"httpStatusCode": 429}}, "rate_limit"),
         ("No.", {"httpConnectionFailed": {"httpStatusCode": 401}}, "login"),
-        ("No.", {"httpConnectionFailed": {"httpStatusCode": 404}}, "failed"),
+        ("No.", {"httpConnectionFailed": {"httpStatusCode": 404}}, "outage"),
         ("No route.", {"httpConnectionFailed": {"httpStatusCode": None}}, "outage"),
-        ("Over budget.", "projectSpendLimitExceeded", "quota"),
+        ("Over budget.", "projectSpendLimitExceeded", "no_credit"),
         ("Your access token could not be refreshed. Please log out and sign in again.", None, "login"),
         ("required MCP servers failed to initialize: docs: status 503", None, "failed"),
-        ("thread/resume failed: failed to load configuration", None, "failed"),
-        ("Something new.", {"somethingNew": 1}, "failed"),
+        ("thread/resume failed: failed to load configuration", None, "refused"),
+        ("Something new.", {"somethingNew": 1}, "outage"),
     ],
 )
 def test_errors_that_a_scripted_model_cannot_cause(message, info, kind):
