@@ -1,34 +1,57 @@
-"""The one place that runs git, in a way that no setting, variable, hook or filter can bend."""
+"""The one place that runs git, so that no setting, variable, hook or filter of the user's changes the result."""
 
 import os
+import re
 import signal
 import subprocess
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import anyio
 
 from codex_worker.errors import GitError, SetupError
 
-# Hooks and monitors can live in the tree, where a worker writes. A background gc trips over a half-made worktree.
+MAX_FILE_BYTES = 50_000_000
+# For our own worktrees: every file is checked out, and every edit is seen.
+SEE_EVERY_FILE = (
+    "core.sparseCheckout=false",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
+    "diff.autoRefreshIndex=true",
+)
+
 _SETTINGS = (
+    # Hooks and monitors can live in the tree, where a worker writes.
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
+    # A background gc fails on a half-made worktree.
+    "gc.auto=0",
+    "maintenance.auto=false",
+    # git streams a larger file instead of loading it, and diffs it as binary.
+    f"core.bigFileThreshold={MAX_FILE_BYTES}",
     "core.quotePath=false",
     "core.safecrlf=false",
     "color.ui=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
     "submodule.recurse=false",
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
     "log.showSignature=false",
 )
-# Who the user is, where their config is and where git's own programs are. Any other GIT_* variable is dropped.
-_INHERITED = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
+# The GIT_* variables that reach git, by prefix. Dropping any other takes an `env` process in front of git.
+_INHERITED = (
+    # Who the user is, and where their config and git's own programs are.
+    *("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES"),
+    # How they reach a remote.
+    *("GIT_SSH", "GIT_ASKPASS", "GIT_SSL_", "GIT_PROXY_", "GIT_HTTP_"),
+    # Often set by shells and editors, and without effect on the commands that we run.
+    *("GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_PAGER", "GIT_MERGE_AUTOEDIT", "GIT_PS1_", "GIT_PYTHON_"),
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,16 @@ class Git:
     folder: Path
     settings: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+
+    def configured(self, *settings: str, **env: str) -> Self:
+        """The same git, with more `key=value` settings and more variables."""
+        return replace(self, settings=self.settings + settings, env={**self.env, **env})
+
+    @contextmanager
+    def temporary_index(self) -> Iterator[Self]:
+        """The same git, with an empty index that lasts as long as the block."""
+        with tempfile.TemporaryDirectory() as folder:
+            yield self.configured(GIT_INDEX_FILE=f"{folder}/index")
 
     async def __call__(self, *args: str, input: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         """What the command printed, less the last newline. It must succeed."""
@@ -63,14 +96,17 @@ class Git:
     ) -> subprocess.CompletedProcess[bytes]:
         return await anyio.to_thread.run_sync(partial(self.blocking, *args, input=input, env=env))
 
-    async def interruptible(self, *args: str, input: bytes) -> str:
-        """For a command that may wait for a person. Any other runs to its end, even when we are cancelled."""
+    async def interruptible(self, *args: str, input: bytes = b"") -> str:
+        """Run a command that may wait for a person or a network, and kill it if we are cancelled.
+
+        Every other command runs to its end, as it may be writing the user's files.
+        """
         process = self.start(*args)
         try:
             output, errors = await anyio.to_thread.run_sync(process.communicate, input, abandon_on_cancel=True)
         except anyio.get_cancelled_exc_class():
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGTERM)
+            with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+                os.killpg(process.pid, signal.SIGKILL)
             raise
         if process.returncode:
             raise failure(subprocess.CompletedProcess(args, process.returncode, output, errors))
@@ -108,11 +144,21 @@ class Git:
 
 def failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
     said = done.stderr.decode(errors="replace").strip()[-500:]
-    return GitError(f"git {done.args[0]} failed: {said}\nMend that and run again; no work is lost.")
+    return GitError(f"git {done.args[0]} failed: {said}\nFix that and run again; no work is lost.")
 
 
-def nul_terminated(fields: list[str]) -> bytes:
+def nul_terminated(fields: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(field) + b"\0" for field in fields)
+
+
+def literal_pathspecs(paths: Iterable[str]) -> list[str]:
+    """Pathspecs that match these paths alone, whatever characters they hold."""
+    return [f":(literal){path}" for path in paths]
+
+
+def literal_pattern(path: str) -> str:
+    """A gitignore pattern that matches this path alone."""
+    return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)
 
 
 def _text(output: bytes) -> str:

@@ -1,53 +1,99 @@
 """Merges in memory: no worktree and no index is touched."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Collection
+from datetime import datetime
 
 import anyio
 
 from codex_worker.errors import GitError
 from codex_worker.repo.git import failure
-from codex_worker.repo.repository import Repository
+from codex_worker.repo.repository import Commit, Merged, Repository
+
+__all__ = ["Merged", "SigningFailed", "commit_as_user", "merge", "subjects", "without_paths"]
 
 SIGNING_TIMEOUT = 120
 
 
-@dataclass(frozen=True)
-class Merged:
-    tree: str
-    """With conflict markers in it, if there are conflicts."""
-    conflicts: frozenset[str] = frozenset()
-    messages: tuple[str, ...] = ()
+class SigningFailed(GitError):
+    """The user's key is locked or missing. The same commit may succeed later."""
 
 
 async def merge(repo: Repository, base: str, commit: str, onto: str) -> Merged:
-    """What `commit` changed since `base`, applied to `onto`."""
-    if onto == base:
-        return Merged(await repo.tree_of(commit))
-    # merge-tree has no --merge-base before git 2.40, and `base` need not be an ancestor of `onto`.
-    theirs = await repo.scratch_commit(await repo.tree_of(onto), base, "Merge side")
-    done = await repo.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", theirs, commit)
-    if done.returncode > 1 or not done.stdout:
-        raise failure(done)
-    head, _, notes = os.fsdecode(done.stdout).partition("\0\0")
-    tree, *paths = head.rstrip("\0").split("\0")
-    if done.returncode == 0:
-        return Merged(tree)
-    said = notes.replace(theirs, "their version").replace(commit, "your version").split("\0")
-    messages = tuple(note.strip() for note in said if note.startswith("CONFLICT") and ":" in note)
-    return Merged(tree, frozenset(paths or ["."]), messages)
+    """What differs between `base` and `commit`, applied to `onto`. The three need not be related."""
+    base_tree = await repo.tree_of(base)
+    ours = await repo.commit(commit)
+    theirs = await repo.commit(onto)
+    if theirs.tree in (base_tree, ours.tree):
+        return Merged(ours.tree)
+    if ours.tree == base_tree:
+        return Merged(theirs.tree)
+    key = (base_tree, ours.tree, theirs.tree)
+    if key not in repo.memo.merges:
+        repo.memo.merges[key] = await _merge_trees(repo, base, ours, theirs)
+    return repo.memo.merges[key]
+
+
+async def without_paths(repo: Repository, base: str, commit: str, paths: Collection[str]) -> str:
+    """The tree of `commit`, which may be a tree itself, with the files at `paths` as `base` has them."""
+    restored = {change.path: change.old for change in await repo.changes(base, commit) if change.path in paths}
+    if not restored:
+        return await repo.git("rev-parse", f"{commit}^{{tree}}")
+    return await repo.edited_tree(commit, restored)
 
 
 async def commit_as_user(repo: Repository, tree: str, parent: str, message: str, *, sign: bool) -> str:
-    flags = ["--gpg-sign"] if sign else []
-    with anyio.move_on_after(SIGNING_TIMEOUT):
-        commit = await repo.git.interruptible("commit-tree", *flags, "-p", parent, tree, input=message.encode())
-        repo.trees[commit] = tree
-        return commit
-    raise GitError(f"Signing a commit took over {SIGNING_TIMEOUT} s. Unlock your key; the same command goes on.")
+    """A commit for the user's branch. Cancelling this ends a signing prompt at once."""
+    now = datetime.now().astimezone().replace(microsecond=0)
+    git = repo.git.configured(GIT_COMMITTER_DATE=now.isoformat())
+    command = ("commit-tree", "-p", parent, tree)
+    if not sign:
+        commit = await git(*command, input=message.encode())
+    else:
+        try:
+            with anyio.fail_after(SIGNING_TIMEOUT):
+                commit = await git.interruptible(*command, "--gpg-sign", input=message.encode())
+        except TimeoutError:
+            raise SigningFailed(f"Signing a commit took over {SIGNING_TIMEOUT} s. Unlock your key.") from None
+        except GitError as error:
+            await git(*command, input=message.encode())  # if this fails too, the key is not the cause
+            cause = str(error).splitlines()[0].partition("failed: ")[2]
+            raise SigningFailed(f"Signing a commit failed: {cause.rstrip(':.')}. Unlock your key.") from error
+    repo.memo.commits[commit] = Commit(commit, tree, int(now.timestamp()), (parent,))
+    return commit
 
 
 async def subjects(repo: Repository, old: str, new: str, limit: int = 30) -> list[str]:
-    """What `new` has that `old` has not, newest first."""
+    """The subjects of the commits that `new` has and `old` has not, newest first."""
     output = await repo.git.raw("log", "--format=%s", f"--max-count={limit}", f"{old}..{new}", "--")
     return output.decode(errors="replace").splitlines()
+
+
+async def _merge_trees(repo: Repository, base: str, ours: Commit, theirs: Commit) -> Merged:
+    # merge-tree has no --merge-base before git 2.40, so each side must be a commit whose history forks at `base`.
+    our_side = ours.id
+    if ours.parents != (base,):
+        our_side = await repo.scratch_commit(ours.tree, base, "Merge side")
+    their_side = theirs.id
+    if not _descends_from(repo, theirs, base, avoiding=our_side):
+        their_side = await repo.scratch_commit(theirs.tree, base, "Merge side")
+
+    done = await repo.git.attempt("merge-tree", "--write-tree", "--name-only", "-z", their_side, our_side)
+    if done.returncode > 1 or not done.stdout:
+        raise failure(done)
+    summary, _, notes = os.fsdecode(done.stdout).partition("\0\0")
+    tree, *paths = summary.rstrip("\0").split("\0")
+    if done.returncode == 0:
+        return Merged(tree)
+    notes = notes.replace(their_side, "their version").replace(our_side, "your version")
+    messages = [note.strip() for note in notes.split("\0") if note.startswith("CONFLICT") and ":" in note]
+    return Merged(tree, frozenset(paths or ["."]), tuple(messages))
+
+
+def _descends_from(repo: Repository, commit: Commit | None, base: str, *, avoiding: str) -> bool:
+    """Whether the commits that we already know form a line from `base` to `commit` that does not pass `avoiding`."""
+    while commit and commit.id != avoiding and len(commit.parents) == 1:
+        if commit.parents[0] == base:
+            return True
+        commit = repo.memo.commits.get(commit.parents[0])
+    return False

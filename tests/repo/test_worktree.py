@@ -192,7 +192,7 @@ async def test_hooks_filters_and_monitors_from_the_tree_never_run(checkout, tmp_
     checkout.git("config", "filter.tidy.required", "true")
     worktree = await worktree_at(checkout, base)
     write(worktree, "a.txt")
-    assert list(await saved_changes(worktree, base)) == ["a.txt"]
+    assert (await worktree.snapshot()).refusal
     assert not (tmp_path / "ran").exists()
 
 

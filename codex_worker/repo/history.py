@@ -1,0 +1,210 @@
+"""Finding a task's work on a branch, after people have rebased, squashed, cherry-picked or reverted it.
+
+Commits are compared by the lines that they add and remove in the task's files. A message can support that evidence,
+but never replaces it.
+"""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Self
+
+from codex_worker.errors import GitError
+from codex_worker.repo.git import literal_pathspecs
+from codex_worker.repo.merging import merge
+from codex_worker.repo.repository import Repository
+
+TASK_TRAILER = "Codex-Task"
+MAX_COMPARED_FILES = 200
+# How much of a task's edits a commit must make to hold it. Reviewers and later tasks edit a squashed change.
+SHARE_WITH_TRAILER = 1 / 3
+SHARE_WITHOUT_TRAILER = 3 / 4
+
+_PATCH = (
+    *("--patch", "--unified=0", "--full-index", "--no-renames", "--no-ext-diff", "--no-textconv"),
+    *("--src-prefix=a/", "--dst-prefix=b/", "--submodule=short", "--ignore-submodules=none"),
+)
+_TRAILER = re.compile(rf"^[ \t]*{TASK_TRAILER}: (\S+)", re.MULTILINE)
+_REVERTS = re.compile(r"^This reverts commit ([0-9a-f]{7,})", re.MULTILINE)
+_REVERT_SUBJECT = re.compile(r"revert\b", re.IGNORECASE)
+
+
+async def find_landed(
+    repo: Repository, branch: str, *, key: str, landed: str | None, base: str, commit: str
+) -> str | None:
+    """The commit on `branch` that holds the work `base..commit`, which once landed as `landed`.
+
+    None if the work never got there, or was reverted, reset away or dropped. Later edits of it do not count as that.
+    """
+    tip = await repo.resolve(f"refs/heads/{branch}")
+    if not tip or tip == landed:
+        return tip
+    work = await _Work.read(repo, key, base, commit)
+    if not work and landed:  # `clean` and a garbage collection have removed the attempt
+        work = await _Work.read(repo, key, f"{landed}^", landed)
+    if not work:
+        return None
+    if landed and await work.is_untouched_since(landed, tip):
+        return landed
+    return await work.find(tip, landed) or await work.find_within_later_work(tip, landed) or await work.find_whole(tip)
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What a patch does to each file: how many more times each line occurs after it than before.
+
+    Unlike hunks, these counts are the same wherever the lines stand, and whatever else is edited around them.
+    """
+
+    files: dict[bytes, Counter[bytes]]
+
+    @classmethod
+    def parse(cls, patch: bytes) -> Self:
+        files: dict[bytes, Counter[bytes]] = {}
+        for section in (b"\n" + patch).split(b"\ndiff --git ")[1:]:
+            name, _, rest = section.partition(b"\n")
+            files.setdefault(name, Counter()).update(_count_edits(rest))
+        return cls(files)
+
+    def reversed(self) -> Self:
+        files = {}
+        for name, counts in self.files.items():
+            files[name] = Counter({line: -count for line, count in counts.items()})
+        return type(self)(files)
+
+    def share_in(self, other: Self) -> float:
+        """The part of these edits that `other` makes too. It is 0 if `other` leaves one of the files alone."""
+        if not self.files.keys() <= other.files.keys():
+            return 0
+        shared = total = 0
+        for name, counts in self.files.items():
+            for line, count in counts.items():
+                theirs = other.files[name][line]
+                total += abs(count)
+                if count * theirs > 0:
+                    shared += min(abs(count), abs(theirs))
+        return shared / total if total else 0
+
+
+@dataclass(frozen=True)
+class _Logged:
+    """A commit, with its edits to the task's files. A merge is logged once for each parent."""
+
+    id: str
+    is_merge: bool
+    message: str
+    edits: Edits
+
+
+@dataclass(frozen=True)
+class _Work:
+    repo: Repository
+    key: str
+    base: str
+    commit: str
+    paths: list[str]
+
+    @classmethod
+    async def read(cls, repo: Repository, key: str, base: str, commit: str) -> Self | None:
+        """None if the commits are gone, or if nothing differs between them."""
+        try:
+            changes = await repo.changes(base, commit)
+        except GitError:
+            return None
+        return cls(repo, key, base, commit, [change.path for change in changes]) if changes else None
+
+    async def is_untouched_since(self, landed: str, tip: str) -> bool:
+        """Whether `tip` has `landed` in its history, and no later commit has touched the work's files."""
+        either_side = f"{landed}...{tip}"
+        return await self.repo.git.maybe("rev-list", "-1", "--full-history", either_side, "--", *self._pathspecs) == ""
+
+    async def find(self, tip: str, landed: str | None) -> str | None:
+        """Follow the work through the history of `tip`, oldest commit first."""
+        edits = await self._edits(self.commit)
+        undoing = edits.reversed()
+        holder = None
+        if landed and await self.repo.git.maybe("merge-base", "--is-ancestor", landed, tip) is not None:
+            holder = landed
+        for logged in await self._log(holder or self.base, tip):
+            if not holder:
+                holder = logged.id if self._is_held_by(logged, edits) else None
+            elif await self._is_revert(logged, holder, undoing):
+                holder = None
+            elif undoing.share_in(logged.edits) == 1:
+                break  # a later change has replaced the work, and the task stays done
+        return holder
+
+    async def find_within_later_work(self, tip: str, landed: str | None) -> str | None:
+        """Find a squash in which a later task has rewritten most of the work. That task's attempts show how."""
+        if not landed:
+            return None
+        listing = ("for-each-ref", "--format=%(objectname)", f"--contains={landed}", f"--no-merged={tip}")
+        if await self.repo.git.maybe("merge-base", "--is-ancestor", landed, tip) is not None:
+            return None
+        for later in (await self.repo.git.maybe(*listing, "refs/codex-worker", "refs/heads") or "").split():
+            rewritten = replace(self, commit=later)
+            holder = await rewritten.find(tip, None)
+            if holder and await self.find(later, landed):
+                return holder
+        return None
+
+    async def find_whole(self, tip: str) -> str | None:
+        """Find work that came in pieces: `tip` has all of it, so that applying it again changes nothing."""
+        merged = await merge(self.repo, self.base, self.commit, tip)
+        if merged.conflicts or merged.tree != await self.repo.tree_of(tip):
+            return None
+        return await self.repo.git("rev-list", "-1", tip, "--", *self._pathspecs) or None
+
+    def _is_held_by(self, logged: _Logged, edits: Edits) -> bool:
+        is_named = self.key in _TRAILER.findall(logged.message)
+        return edits.share_in(logged.edits) >= (SHARE_WITH_TRAILER if is_named else SHARE_WITHOUT_TRAILER)
+
+    async def _is_revert(self, logged: _Logged, holder: str, undoing: Edits) -> bool:
+        if any(holder.startswith(named) for named in _REVERTS.findall(logged.message)):
+            return True
+        undone = undoing.share_in(logged.edits)
+        if _REVERT_SUBJECT.match(logged.message):
+            return undone >= SHARE_WITHOUT_TRAILER
+        if undone < 1 or _TRAILER.search(logged.message):
+            return False
+        if logged.is_merge:
+            return True
+        # Moving the code to another file also removes it from these. A plain removal adds nothing.
+        changes = await self.repo.changes(f"{logged.id}^", logged.id)
+        return all(change.path in self.paths or not change.new for change in changes)
+
+    async def _edits(self, commit: str) -> Edits:
+        return Edits.parse(await self.repo.git.raw("diff", *_PATCH, self.base, commit, "--", *self._pathspecs))
+
+    async def _log(self, since: str, tip: str) -> list[_Logged]:
+        order = ("--reverse", "--topo-order", "--full-history", "--no-follow", "--root", "--diff-merges=separate")
+        layout = "--format=%x00%H %P%x00%B%x00"
+        output = await self.repo.git.raw("log", *order, layout, *_PATCH, f"{since}..{tip}", "--", *self._pathspecs)
+        logged = []
+        fields = re.split(rb"^\0([0-9a-f ]+)\0([^\0]*)\0", output, flags=re.MULTILINE)
+        for ids, message, patch in zip(fields[1::3], fields[2::3], fields[3::3], strict=True):
+            commit, *parents = ids.decode().split()
+            logged.append(_Logged(commit, len(parents) > 1, os.fsdecode(message), Edits.parse(patch)))
+        return logged
+
+    @property
+    def _pathspecs(self) -> list[str]:
+        return literal_pathspecs(self.paths[:MAX_COMPARED_FILES])
+
+
+def _count_edits(section: bytes) -> Counter[bytes]:
+    """Count the lines in one file's part of a patch. Making the file counts as a line too."""
+    header, _, hunks = section.partition(b"\n@@")
+    counts: Counter[bytes] = Counter()
+    for line in hunks.split(b"\n"):
+        sign, text = line[:1], line[1:].strip()
+        if sign in (b"+", b"-") and text.strip(b"{}[](),; "):  # blank lines and lone brackets are in every change
+            counts[text] += 1 if sign == b"+" else -1
+    if not any(counts.values()):  # a binary file, a new mode, or lines that only moved
+        for old, new in re.findall(rb"^index (\w+)\.\.(\w+)", header, re.MULTILINE):
+            counts[old] -= 1
+            counts[new] += 1
+        counts[b"\0mode"] += (b"new mode 100755" in header) - (b"old mode 100755" in header)
+    counts[b"\0file"] += header.startswith(b"new file") - header.startswith(b"deleted file")
+    return counts
