@@ -14,7 +14,7 @@ from codex_worker.concurrency import task_group
 from codex_worker.config import FILE_NAME, Config
 from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.gates import Environment, GateResult, GateRunner, LocalGates, choose_gates
-from codex_worker.gates.checkout import INCLUDE_FILE
+from codex_worker.gates.environment.checkout import INCLUDE_FILE
 from codex_worker.pipeline.preflight import Project
 from codex_worker.plan import PlanFile
 from codex_worker.records import RunOptions

@@ -9,7 +9,8 @@ from pathlib import Path
 from codex_worker.cli.skills import install_skills
 from codex_worker.cli.starters import write_if_missing
 from codex_worker.config import FILE_NAME, Config
-from codex_worker.gates.detect import detect_gates
+from codex_worker.gates.detection import detect
+from codex_worker.gates.environment import Checkout
 from codex_worker.repo.repository import Repository
 from codex_worker.templating import render
 from codex_worker.text import one_line, read_text
@@ -19,9 +20,10 @@ _CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
 
 
 def initialize(folder: Path) -> None:
-    root = Repository.locate(folder).root
+    repo = Repository.locate(folder)
+    root = repo.project
     config = Config.load(root)
-    gates = detect_gates(root) if config.gates is None else config.gates
+    gates = detect(Checkout(repo.root, top=repo.subfolder)).gates if config.gates is None else config.gates
     starter = partial(_starter, root)
     texts: dict[str, Callable[[], str]] = {
         FILE_NAME: lambda: starter(FILE_NAME, gates=[(toml(gate.name), toml(gate.run)) for gate in gates]),

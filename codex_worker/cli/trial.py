@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codex_worker.config import FILE_NAME, Config, Gate
 from codex_worker.gates import GateJob, GateReport, GateResult, GateRunner, sandbox_advice
-from codex_worker.gates.checkout import INCLUDE_FILE
+from codex_worker.gates.environment.checkout import INCLUDE_FILE
 from codex_worker.gates.runner import SETUP, Unwatched
 from codex_worker.repo.repository import LINK, Blob, Repository
 from codex_worker.screen.layout import Kind, Layout, is_code

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from codex_worker.config import FILE_NAME
-from codex_worker.gates import variables
+from codex_worker.gates.environment import variables
 from codex_worker.gates.runner import SETUP, GateReport, GateResult
 from codex_worker.text import one_line
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.gates import choose_gates
-from codex_worker.gates.ecosystems.python_projects import Project
+from codex_worker.toolchains.python.projects import Project
 from tests.gates.test_python import make_venv
 
 UNITTEST = "import unittest\nclass T(unittest.TestCase): ...\n"

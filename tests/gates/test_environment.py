@@ -5,7 +5,7 @@ import pytest
 from codex_worker.codex import run_sandboxed
 from codex_worker.config import Role
 from codex_worker.errors import SetupError
-from codex_worker.gates.checkout import MAX_INCLUDED_FILES
+from codex_worker.gates.environment.checkout import MAX_INCLUDED_FILES
 from codex_worker.repo.pool import WorktreePool
 
 pytestmark = pytest.mark.anyio

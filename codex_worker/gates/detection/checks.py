@@ -1,0 +1,105 @@
+"""A project's checks: what its CI runs, and from its manifests what that leaves out."""
+
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from codex_worker.gates.detection.coverage import Check, languages_run_by, ungated
+from codex_worker.gates.detection.workflows import Command, ci_commands
+from codex_worker.toolchains import make
+from codex_worker.toolchains.base import Kind, Toolchain
+from codex_worker.toolchains.commands import has_side_effects, kind_by_name, reaches_out
+from codex_worker.toolchains.reading import text_of
+from codex_worker.toolchains.tree import Tree
+
+# Make's tests are added to those of the languages when these leave more than this share of the code.
+_MAX_UNGATED_SHARE = 0.1
+
+
+def from_ci(tree: Tree, toolchains: Sequence[Toolchain]) -> list[Check]:
+    found: dict[tuple[Path, str], Check] = {}
+    for command in ci_commands(tree):
+        inside = command.folder.is_relative_to(tree.top) and tree.tracks(tree.root / command.folder)
+        if not inside or not tree.is_product(command.folder) or reaches_out(" ".join(command.words)):
+            continue
+        check = _recognise(tree, toolchains, command)
+        if check and not (command.ships and check.kind == "check"):
+            found.setdefault((check.folder, check.command), replace(check, env=command.env))
+    return list(found.values())
+
+
+def from_manifests(toolchain: Toolchain) -> Iterator[Check]:
+    """The checks at the top, and those further down that these do not take in."""
+    tree = toolchain.tree
+    homes = (home for home in toolchain.homes(tree) if tree.is_main(home) and home.is_relative_to(tree.top))
+    found: dict[Path, dict[Kind, str]] = {}
+    for folder in sorted({tree.top, *homes}):
+        above = {kind for parent in folder.parents for kind in found.get(parent, ())}
+        if above and toolchain.is_tested_apart(folder):
+            above = set()
+        found[folder] = {} if "test" in above else toolchain.detect(folder)
+        for kind, command in found[folder].items():
+            if kind not in above:
+                yield Check(kind, toolchain.name, folder, command, frozenset([toolchain.name]))
+
+
+def is_left_to(ci: Sequence[Check], check: Check) -> bool:
+    """Whether CI makes a declared check needless. A linter that it leaves out may well be red; tests always run."""
+    kinds = {each.kind for each in ci if _checks_the_same(each, check)}
+    if check.kind == "test":
+        return "test" in kinds
+    if check.kind == "build":
+        return bool(kinds & {"build", "types", "check"})
+    return bool(kinds - {"build"})
+
+
+def from_makefile(tree: Tree, code: dict[str, list[str]], others: Sequence[Check]) -> Iterator[Check]:
+    """The targets for the kinds of check that there are none of, and the tests if they cover what the others miss."""
+    makefile = make.Makefile(tree.root / tree.top)
+    missed = len(ungated(code, others))
+    for kind, names in make.TARGETS.items():
+        if not (target := next((name for name in names if name in makefile), None)):
+            continue
+        recipe = makefile.commands(target)
+        check = Check(kind, "make", tree.top, f"make {target}", languages_run_by(recipe))
+        gain = missed - len(ungated(code, [*others, check]))
+        if kind == "test" and gain > _MAX_UNGATED_SHARE * sum(map(len, code.values())):
+            yield check
+        elif not any(other.kind == kind for other in others) and (kind == "test" or not reaches_out(recipe)):
+            yield check
+
+
+def _checks_the_same(ci: Check, declared: Check) -> bool:
+    if ci.tool == declared.tool:
+        return ci.folder == declared.folder
+    return declared.tool in ci.languages and declared.folder.is_relative_to(ci.folder)
+
+
+def _recognise(tree: Tree, toolchains: Sequence[Toolchain], command: Command) -> Check | None:
+    for toolchain in toolchains:
+        if found := toolchain.recognise(command.folder, command.words):
+            return Check(found[0], toolchain.name, command.folder, found[1], frozenset([toolchain.name]))
+    name, script = _script_behind(tree, command)
+    kind = kind_by_name(name)
+    if not kind or has_side_effects(name, script) or (kind == "format" and "check" not in name + script):
+        return None
+    tool = Path(command.words[0]).stem
+    return Check(kind, tool, command.folder, shlex.join(command.words), languages_run_by(script))
+
+
+def _script_behind(tree: Tree, command: Command) -> tuple[str, str]:
+    """The name and the text of the make target or the script that a command runs. Another tool's text is unknown."""
+    program, *arguments = command.words
+    folder = tree.root / command.folder
+    if program == "make":
+        makefile = make.Makefile(folder)
+        targets = [word for word in arguments if word in makefile]
+        return " ".join(targets), "\n".join(map(makefile.commands, targets))
+    script = folder / (arguments[0] if program in ("sh", "bash") and arguments else program)
+    if tree.tracks(script) and (text := text_of(script)):
+        return script.stem, text
+    if arguments[:1] == ["test"] and not languages_run_by(program) and shutil.which(program):  # as `mix test`
+        return "test", ""
+    return "", ""

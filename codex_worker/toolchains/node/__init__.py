@@ -1,0 +1,1 @@
+"""JavaScript and TypeScript, with npm, pnpm, Yarn or Bun."""

@@ -1,0 +1,175 @@
+"""Which of a Node package's scripts and tools are checks."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from codex_worker.toolchains.base import Kind, kind_by_prefix
+from codex_worker.toolchains.commands import has_side_effects, kind_by_name, reaches_out
+from codex_worker.toolchains.node import yarn
+from codex_worker.toolchains.node.packages import MANAGERS, Package, members, workspace_of
+from codex_worker.toolchains.reading import text_of
+from codex_worker.toolchains.tree import Tree
+
+SCRIPTS: dict[Kind, tuple[str, ...]] = {
+    "format": ("format:check", "check:format", "prettier:check"),
+    "lint": ("lint",),
+    "types": ("typecheck", "type-check", "check-types", "check:types"),
+    "test": ("test", "test:unit", "test:run"),
+}
+TOOLS: dict[str, Kind] = {
+    **dict.fromkeys(("prettier --check", "prettier . --check", "prettier -c"), "format"),
+    **dict.fromkeys(("eslint", "biome ci", "biome check", "biome lint", "oxlint", "stylelint"), "lint"),
+    **dict.fromkeys(("tsc", "vue-tsc", "svelte-check"), "types"),
+    **dict.fromkeys(("vitest", "jest", "mocha", "ava"), "test"),
+}
+
+_TEST_FILES = [f"*.{word}.{suffix}" for word in ("test", "spec") for suffix in ("js", "mjs", "jsx", "ts", "tsx")]
+_TYPE_CHECKERS = re.compile(r"\b(?:tsc|tsgo|svelte-check|astro check)\b")
+_OWN_COMMANDS = {"install", "i", "ci", "add", "audit", "pack", "publish", "version", "config", "dlx", "link", "update"}
+_RUN_TOOL = {"npm": "npx --no --", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
+# `next build` also fetches fonts and renders pages, which takes the network and the deployment's variables.
+_NEXT_TYPES = (
+    "{run} next typegen >/dev/null 2>&1 || "
+    """printf '/// <reference types="%s" />\\n' next next/image-types/global >next-env.d.ts; """
+)
+
+
+class Checks:
+    """Those of the package in one folder, with its workspace's members."""
+
+    def __init__(self, tree: Tree, folder: Path) -> None:
+        self._tree = tree
+        self._folder = folder
+        self._package = Package(tree.root / folder)
+        self._workspace = workspace_of(tree, folder)
+        self._members = [Package(tree.root / member) for member in members(tree, folder)]
+        wanted = self._workspace.manager
+        self._manager = wanted if wanted == "bun" or shutil.which(wanted) else "npm"
+
+    def detect(self) -> dict[Kind, str]:
+        if not (self._package.manifest or self._members):
+            return {}
+        checks = {kind: command for kind, names in SCRIPTS.items() if (command := self._first_of(names))}
+        if "test" not in checks and (test := self._bare_test_runner()):
+            checks["test"] = test
+        if self._needs_build(checks) and (build := self._build()):
+            checks.setdefault(*build)
+        return checks
+
+    def recognise(self, words: list[str]) -> tuple[Kind, str] | None:
+        program, *rest = words
+        if not self._package.manifest:
+            return None
+        if words[:2] in (["bun", "test"], ["node", "--test"]):
+            return "test", shlex.join(words)
+        if program not in (*MANAGERS.values(), "npx", "bunx") or not shutil.which(program):
+            return None
+        if program in MANAGERS.values() and (script := self._script_in(rest)):
+            return self._recognise_script(script, words)
+        while rest and (rest[0] in ("exec", "run", "x") or rest[0].startswith("-")):
+            del rest[0]
+        kind = kind_by_prefix(TOOLS, rest)
+        if kind and self._package.has_program(rest[0], self._workspace):
+            return kind, f"{_RUN_TOOL[self._manager]} {shlex.join(rest)}"
+        return None
+
+    def _script_in(self, arguments: list[str]) -> str | None:
+        for word in arguments:
+            if word in _OWN_COMMANDS and "run" not in arguments:
+                return None
+            if any(word in package.scripts for package in (self._package, *self._members)):
+                return word
+        return None
+
+    def _recognise_script(self, script: str, words: list[str]) -> tuple[Kind, str] | None:
+        owners = [self._package] if script in self._package.scripts else self._members
+        owners = [package for package in owners if package.runs(script, self._workspace)]
+        bodies = " ".join(package.scripts[script] for package in owners)
+        if not owners or has_side_effects(script, bodies):
+            return None
+        if owners == [self._package] and "next build" in bodies:
+            return self._build()
+        kind = kind_by_name(script) or "check"
+        if kind == "check" and re.search(r"test|jest|mocha", bodies):
+            kind = "test"
+        if kind == "format" and not re.search(r"check|\bci\b|list-different| -[cl]\b", f"{' '.join(words)} {bodies}"):
+            return None
+        return kind, shlex.join(words)
+
+    def _first_of(self, scripts: tuple[str, ...]) -> str | None:
+        """The command for the first of these scripts that the package has, or else that a member has."""
+        for script in scripts:
+            if self._is_check(self._package, script):
+                return f"{self._manager} run {script}"
+        for script in scripts:
+            if any(self._is_check(member, script) for member in self._members):
+                return self._in_every_member(script)
+        return None
+
+    def _is_check(self, package: Package, script: str) -> bool:
+        command = package.scripts.get(script, "")
+        if command.startswith(("playwright", "cypress", "npx playwright")):  # they need the whole application running
+            return False
+        if command.startswith("next lint") and not _has_next_lint(package):
+            return False
+        return package.runs(script, self._workspace)
+
+    def _in_every_member(self, script: str) -> str:
+        if self._manager == "pnpm":
+            return f"pnpm -r --if-present run {script}"
+        if self._manager == "bun":
+            return f"bun run --filter '*' {script}"
+        if self._manager == "yarn" and yarn.needs_own_install(self._package.folder):
+            return f"yarn workspaces foreach --all --topological-dev run {script}"
+        return f"npm run {script} --workspaces --if-present"
+
+    def _bare_test_runner(self) -> str | None:
+        """The runner for tests that no script runs."""
+        homes = set(self._tree.folders_with("package.json")) - {self._folder, *self._folder.parents}
+        tests = self._tree.tracked_in(self._folder, _TEST_FILES)
+        tests = [test for test in tests if homes.isdisjoint(test.parents) and "e2e" not in test.parts]
+        sample = text_of(self._tree.root / tests[0]) if tests else ""
+        if not tests or "@playwright/test" in sample:
+            return None
+        if self._manager == "bun":
+            return "bun test"
+        for runner, command in (("vitest", "vitest run"), ("jest", "jest")):
+            if runner in self._package.dependencies:
+                return f"{_RUN_TOOL[self._manager]} {command}"
+        return "node --test" if "node:test" in sample else None
+
+    def _needs_build(self, checks: dict[Kind, str]) -> bool:
+        """Whether the build is the only check, or the only type check, or writes what other members import."""
+        if not checks or any(map(self._exports_built_files, self._members)):
+            return True
+        packages = (self._package, *self._members)
+        others = " ".join(package.scripts.get(script, "") for package in packages for script in ("lint", "test"))
+        typed = any((package.folder / "tsconfig.json").exists() for package in packages)
+        return typed and "types" not in checks and not _TYPE_CHECKERS.search(others)
+
+    def _build(self) -> tuple[Kind, str] | None:
+        folder, run = self._package.folder, _RUN_TOOL[self._manager]
+        script = self._package.scripts.get("build", "")
+        if "next build" in script:
+            settings = "".join(map(text_of, folder.glob("next.config.*")))
+            if not (folder / "tsconfig.json").exists() or re.search(r"ignoreBuildErrors: *true", settings):
+                return None
+            types = "" if self._tree.tracks(folder / "next-env.d.ts") else _NEXT_TYPES.format(run=run)
+            return "build", f"{types}{run} tsc --noEmit --incremental false"
+        command = None if reaches_out(script) else self._first_of(("build",))
+        return ("build", command) if command else None
+
+    def _exports_built_files(self, package: Package) -> bool:
+        entry_points = json.dumps([package.manifest.get(key) for key in ("main", "exports")])
+        folders = re.findall(r'"(?:\./)?([\w-]+)/', entry_points)
+        return "build" in package.scripts and not all(self._tree.tracks(package.folder / name) for name in folders)
+
+
+def _has_next_lint(package: Package) -> bool:
+    """Next 16 dropped the command, and earlier ones stop to ask questions where ESLint is not set up."""
+    major = re.search(r"\d{1,4}", str(package.dependencies.get("next")))
+    configured = any(package.folder.glob(".eslintrc*")) or any(package.folder.glob("eslint.config.*"))
+    return major is not None and int(major[0]) < 16 and configured

@@ -1,0 +1,1 @@
+"""Python, with pip, uv, Poetry, PDM or Pipenv."""
