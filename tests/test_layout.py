@@ -4,7 +4,10 @@ from pathlib import Path
 import codex_worker
 
 PACKAGE = Path(codex_worker.__file__).parent
-LAYERS = ["plan", "briefing", "repo", "codex", "gates", "screen", "review", "pipeline", "testing", "cli"]
+LAYERS = [
+    *("plan", "repo", "briefing", "codex", "toolchains", "gates", "screen", "review", "publish", "pipeline"),
+    *("doctor", "api", "testing", "cli"),
+]
 
 
 def layer(name):

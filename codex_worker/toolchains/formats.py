@@ -57,7 +57,7 @@ class Toml:
         lists = dict(_select(wanted, self.lists))
         for text in (draft, ours, theirs):  # a draft with half of a conflict may not parse
             with suppress(ValueError):
-                merged = self._write(text, lists)
+                merged = self._write(text, lists, theirs)
                 if self._load(merged) == wanted:
                     return merged
         raise ValueError("the conflict is not only in lists of packages")
@@ -65,12 +65,13 @@ class Toml:
     def _load(self, text: str) -> dict[str, Any]:
         return tomllib.loads(text.removeprefix("\ufeff"))
 
-    def _write(self, text: str, lists: dict[Keys, Any]) -> str:
+    def _write(self, text: str, lists: dict[Keys, Any], theirs: str) -> str:
         import tomlkit  # type: ignore[import-not-found, unused-ignore]
 
         document = tomlkit.parse(text)
+        as_written = dict(_select(tomlkit.parse(theirs), self.lists))
         for keys, entries in lists.items():
-            _put(document, keys, entries)
+            _put(document, keys, entries, table(as_written.get(keys)))
         return str(document.as_string())
 
     def _merge(self, base: Any, ours: Any, theirs: Any) -> Any:
@@ -93,7 +94,7 @@ class Json(Toml):
     def _load(self, text: str) -> dict[str, Any]:
         return table(json.loads(text.removeprefix("\ufeff") or "{}"))
 
-    def _write(self, text: str, lists: dict[Keys, Any]) -> str:
+    def _write(self, text: str, lists: dict[Keys, Any], theirs: str) -> str:
         """The whole file is written anew with its own indentation, as npm and Composer do."""
         document = self._load(text)
         for (*above, key), entries in lists.items():
@@ -181,7 +182,7 @@ def _table_at(document: Any, keys: list[str]) -> Any:
     return document
 
 
-def _put(document: Any, keys: Keys, wanted: Any) -> None:
+def _put(document: Any, keys: Keys, wanted: Any, as_written: dict[str, Any]) -> None:
     """Edit a TOML list or table one entry at a time, so that its comments and layout stay."""
     parent = _table_at(document, list(keys[:-1]))
     present = parent.get(keys[-1])
@@ -196,16 +197,6 @@ def _put(document: Any, keys: Keys, wanted: Any) -> None:
             del present[key]
         for key, value in wanted.items():
             if present.get(key) != value:
-                present[key] = _inline(value)
+                present[key] = as_written[key] if as_written.get(key) == value else value
     else:
         parent[keys[-1]] = wanted
-
-
-def _inline(value: Any) -> Any:
-    import tomlkit  # type: ignore[import-not-found, unused-ignore]
-
-    if not isinstance(value, dict):
-        return value
-    entry = tomlkit.inline_table()
-    entry.update(value)
-    return entry

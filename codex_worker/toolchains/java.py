@@ -32,7 +32,14 @@ _GRADLE_SCRIPTS = ("*.gradle", "*.gradle.kts")
 _GRADLE_PROJECT = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
 _WRAPPERS = ("gradlew", "mvnw", "*-wrapper.properties", "gradle.properties", ".mvn/*")
 # The task that CI names, and the one that checks the same and publishes nothing.
-_GOALS = {"test": "test", "verify": "verify", "package": "verify", "install": "verify", "check": "check", "build": "check"}
+_GOALS = {
+    "test": "test",
+    "verify": "verify",
+    "package": "verify",
+    "install": "verify",
+    "check": "check",
+    "build": "check",
+}
 _SKIPS_TESTS = re.compile(r"-DskipTests|-Dmaven\.test\.skip|-x test|deploy|publish")
 _GRADLE_DOWNLOADS = """allprojects {
     tasks.register("downloadDependencies") {
@@ -141,7 +148,9 @@ class Java(Toolchain):
             return
         script = site.worktree.folder / "downloads.gradle"
         script.write_text(_GRADLE_DOWNLOADS)
-        download = f"{self._gradle(project)} --no-configuration-cache -I {shlex.quote(str(script))} downloadDependencies"
+        download = (
+            f"{self._gradle(project)} --no-configuration-cache -I {shlex.quote(str(script))} downloadDependencies"
+        )
         if not await site.execute(download, folder, network=self.may_download(site)):
             site.install_failed("./gradlew testClasses", fatal=False)
 

@@ -23,7 +23,10 @@ _GEMS = Declarations(
         rf"""(?m)^[ \t]*(?:gem|\w+\.add_\w*dependency)[ (]["'](?P<name>[\w.-]+)["']{_ARGUMENTS}\)?[ \t]*(?:#.*)?\r?\n"""
     )
 )
-_HARMLESS_LINE = re.compile(r"""#.*|end|gemspec|(?:source|ruby) ["'][\w:/. ~>-]+["']|group(?:,? :\w+)+ do|VERSION = ["'][\w.]+["'](?:\.freeze)?""")
+_HARMLESS_LINE = re.compile(
+    r"""#.*|end|gemspec|(?:source|ruby) ["'][\w:/. ~>-]+["']|group(?:,? :\w+)+ do"""
+    r"""|VERSION = ["'][\w.]+["'](?:\.freeze)?"""
+)
 _RUN_BY_BUNDLER = ("Gemfile", "*.gemspec", "version.rb")
 _CI_CHECKS: dict[str, Kind] = {"rubocop": "lint", "standardrb": "lint", "rspec": "test", "rails test": "test"}
 _MINITEST = """ruby -Ilib -Itest -e 'Dir["test/**/{*_test,test_*}.rb"].each { |file| require "./#{file}" }'"""

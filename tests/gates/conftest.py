@@ -26,7 +26,8 @@ class Gated(Checkout):
         tables = [{"run": gate} if isinstance(gate, str) else gate for gate in commands]
         gates = [{"name": f"gate{number}", **gate} for number, gate in enumerate(tables, 1)]
         config = Config.model_validate({"gates": gates or None, **settings})
-        return LocalGates(Environment(await self.repository(), config, self.codex), choose_gates(self.root, config))
+        repo = await self.repository()
+        return LocalGates(Environment(repo, config, self.codex), choose_gates(repo, config))
 
     async def check(self, *commands, commit="HEAD", keep_going=False, **settings):
         job = GateJob(commit=self.git("rev-parse", commit), keep_going=keep_going)

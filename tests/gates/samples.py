@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from codex_worker.gates import variables
+from codex_worker.gates.environment import variables
 from tests.support import Checkout
 
 

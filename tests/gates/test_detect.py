@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.gates import choose_gates
+from codex_worker.gates.detection import detect
+from codex_worker.gates.environment import Checkout
+from codex_worker.repo.repository import Repository
 from codex_worker.toolchains.python.projects import Project
 from tests.gates.test_python import make_venv
 
@@ -18,9 +21,14 @@ def package(scripts, **more):
     return json.dumps({"scripts": scripts, **more})
 
 
+def chosen(checkout, files):
+    checkout.commit(files)
+    return choose_gates(Repository.locate(checkout.root), Config())
+
+
 def detected(checkout, files):
     checkout.commit(files)
-    return [(gate.name, gate.run) for gate in choose_gates(checkout.root, Config())]
+    return [(gate.name, gate.run) for gate in detect(Checkout(checkout.root)).gates]
 
 
 @pytest.mark.parametrize(
@@ -41,7 +49,7 @@ def detected(checkout, files):
         ),
         (
             {
-                "package.json": package({}, workspaces=["p/*"]),
+                "package.json": package({}, workspaces=["p/*"], devDependencies={"typescript": "5"}),
                 "p/a/package.json": package({"test": "jest", "build": "tsc"}, main="dist/index.js"),
             },
             [("build", "npm run build --workspaces --if-present"), ("test", "npm run test --workspaces --if-present")],
@@ -131,15 +139,15 @@ def test_without_pytest_unittest_is_chosen_only_where_it_finds_every_test(checko
 )
 def test_with_nothing_to_detect_it_shows_the_lines_to_add(checkout, files):
     with pytest.raises(SetupError, match=r"\[\[gates\]\]\nname"):
-        detected(checkout, files)
-    assert choose_gates(checkout.root, Config(gates=[])) == []
+        chosen(checkout, files | {"a.js": ""})
+    assert choose_gates(Repository.locate(checkout.root), Config(gates=[])) == []
 
 
 def test_a_side_projects_gates_do_not_pass_for_those_of_the_main_code(checkout):
     side = {"cloud/functions/package.json": package({"test": "jest"}), "cloud/functions/index.js": ""}
-    assert detected(checkout, side | {"docs/a.js": "", "docs/b.js": "", "deploy.py": ""})
+    assert chosen(checkout, side | {"docs/a.js": "", "docs/b.js": "", "deploy.py": ""})
     with pytest.raises(SetupError, match="for the main code"):
-        detected(checkout, {"lib/main.dart": ""})
+        chosen(checkout, {"lib/main.dart": ""})
 
 
 def test_requirements_are_read_from_every_usual_place(checkout):

@@ -38,7 +38,7 @@ def test_every_commented_setting_of_the_starter_is_valid_and_no_link_is_written_
 
 
 def test_doctor_lists_every_problem_with_its_fix(project, home):
-    project.commit({"a.txt": ""})
+    project.commit({"a.c": ""})
     with (home / ".codex/config.toml").open("a") as provider:
         provider.write("requires_openai_auth = true\n")
     said = project.cw("doctor", expect=1).stdout

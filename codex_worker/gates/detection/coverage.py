@@ -16,7 +16,12 @@ _OTHER_LANGUAGES = {
     "elixir": ".ex .exs",
     "shell": ".sh .bash",
     **{name: f".{name}" for name in ("scala", "swift", "dart", "zig", "lua", "nim", "sol", "elm", "gd")},
-    **{"haskell": ".hs", "clojure": ".clj", "perl": ".pl .pm", "r": ".R", "julia": ".jl", "ocaml": ".ml"},
+    "haskell": ".hs",
+    "clojure": ".clj",
+    "perl": ".pl .pm",
+    "r": ".R",
+    "julia": ".jl",
+    "ocaml": ".ml",
     "erlang": ".erl",
 }
 _LANGUAGES = {suffix: name for name, suffixes in _OTHER_LANGUAGES.items() for suffix in suffixes.split()}

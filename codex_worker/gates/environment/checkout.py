@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from codex_worker.errors import SetupError
-from codex_worker.toolchains.tree import Tree
 from codex_worker.repo.git import Git
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import read_text
+from codex_worker.toolchains.tree import Tree
 
 INCLUDE_FILE = ".worktreeinclude"
 MAX_INCLUDED_FILES = 5000

@@ -15,15 +15,15 @@ from codex_worker.concurrency import both
 from codex_worker.config import Access, Config
 from codex_worker.gates.environment import variables
 from codex_worker.gates.environment.checkout import Checkout
-from codex_worker.toolchains import TOOLCHAINS
 from codex_worker.gates.environment.installer import install
 from codex_worker.gates.environment.manifests import Manifests
 from codex_worker.gates.environment.record import Record
+from codex_worker.gates.environment.sandboxes import Sandboxes, caches, kind
 from codex_worker.gates.environment.shell import SetupShell
 from codex_worker.gates.runner import GateResult
-from codex_worker.gates.environment.sandboxes import Sandboxes, caches, kind
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
+from codex_worker.toolchains import TOOLCHAINS
 from codex_worker.toolchains.tree import Tree
 
 

@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from typing import Any, Self
 
-from codex_worker.toolchains.site import Provided
 from codex_worker.gates.environment.seal import seal, sweep
 from codex_worker.repo.worktree import Worktree
+from codex_worker.toolchains.site import Provided
 from codex_worker.values import Value
 
 PRIVATE_FOLDERS = ("home", "tmp", "lib")

@@ -10,8 +10,8 @@ from codex_worker.config import FILE_NAME, Access, Config
 from codex_worker.errors import SetupError
 from codex_worker.gates.environment import variables
 from codex_worker.gates.environment.checkout import Checkout
-from codex_worker.toolchains.site import Provided
 from codex_worker.repo.worktree import Worktree
+from codex_worker.toolchains.site import Provided
 
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 

@@ -55,7 +55,7 @@ class SetupShell:
 
     def share(self) -> None:
         """Make the folders that other worktrees write in too."""
-        for folder in (self.site.caches, *self.site.provided.shared):
+        for folder in (str(self.site.caches), *self.site.provided.shared):
             share(Path(folder))
 
     async def execute(
@@ -97,7 +97,9 @@ class SetupShell:
         if not self.checkout.paths:  # a node's bare mirror has nothing to compare with
             return True
         toolchains = (toolchain(self.checkout) for toolchain in TOOLCHAINS)
-        return all(same_settings(each.registries(self.site.tree), each.registries(each.checkout)) for each in toolchains)
+        return all(
+            same_settings(each.registries(self.site.tree), each.registries(each.checkout)) for each in toolchains
+        )
 
     def _say(self, data: bytes) -> None:
         self.log.write(data)

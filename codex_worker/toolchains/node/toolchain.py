@@ -13,7 +13,15 @@ from codex_worker.toolchains.base import Kind, LockFile, Toolchain, Variables, t
 from codex_worker.toolchains.formats import Json
 from codex_worker.toolchains.node import modules, yarn
 from codex_worker.toolchains.node.checks import TOOLS, Checks
-from codex_worker.toolchains.node.packages import DEPENDENCIES, MANAGERS, PATCHES, RESOLUTION, Package, members, workspace_of
+from codex_worker.toolchains.node.packages import (
+    DEPENDENCIES,
+    MANAGERS,
+    PATCHES,
+    RESOLUTION,
+    Package,
+    members,
+    workspace_of,
+)
 from codex_worker.toolchains.reading import modified_at, text_of
 from codex_worker.toolchains.site import Site
 from codex_worker.toolchains.tree import Tree

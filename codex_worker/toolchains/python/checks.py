@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from codex_worker.toolchains.base import Kind, kind_by_prefix
-from codex_worker.toolchains.reading import table, text_of
 from codex_worker.toolchains.python.projects import Project
+from codex_worker.toolchains.reading import table, text_of
 
 TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
 TOOLS = ("pytest", "ruff", "flake8", "pylint", "black", "isort", "mypy", "pyright", "ty", "coverage")

@@ -11,10 +11,10 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from codex_worker.toolchains.site import Site
 from codex_worker.toolchains.python.interpreters import Interpreter
 from codex_worker.toolchains.python.projects import Project, valid_requirements
 from codex_worker.toolchains.python.venvs import Overlay
+from codex_worker.toolchains.site import Site
 
 # What `pip3 --python` runs. Through pyenv's `pip3`, an install goes on to rewrite the shims, and fails.
 _USERS_PIP = """"$(pip3 --version | sed 's/^pip [^ ]* from //; s/ (python [0-9.]*)$//')/__pip-runner__.py\""""

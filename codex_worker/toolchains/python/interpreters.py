@@ -16,8 +16,8 @@ from typing import Self
 import platformdirs
 from packaging.utils import canonicalize_name
 
-from codex_worker.toolchains.tree import Tree
 from codex_worker.toolchains.reading import ask, modified_at, parsed, table, text_of
+from codex_worker.toolchains.tree import Tree
 from codex_worker.values import Value
 
 _VENV_NAMES = (".venv", "venv", "env", ".env")

@@ -120,7 +120,9 @@ class Python(Toolchain):
     def finish(self, site: Site) -> None:
         overlays = self._overlays(site)
         self._redirect(site, overlays)
-        made_by_setup = site.worktree.path / (active.folder if (active := _active(overlays, site.tree.top)) else _ROOT) / ".venv"
+        made_by_setup = (
+            site.worktree.path / (active.folder if (active := _active(overlays, site.tree.top)) else _ROOT) / ".venv"
+        )
         if site.setup and venvs.site_of(made_by_setup):
             site.provided.env["VIRTUAL_ENV"] = str(made_by_setup)
         for build in (home / "build" for home in self.homes(site.tree) if site.setup):
@@ -144,9 +146,7 @@ class Python(Toolchain):
     @cached_property
     def _own(self) -> dict[Path, Interpreter]:
         """The environments that were made for a project, by its folder."""
-        found = {
-            folder: own_interpreter(self.checkout, folder) for folder in sorted({_ROOT, *self.homes(self.tree)})
-        }
+        found = {folder: own_interpreter(self.checkout, folder) for folder in sorted({_ROOT, *self.homes(self.tree)})}
         return {folder: base for folder, base in found.items() if base}
 
     @cached_property
@@ -200,7 +200,9 @@ class Python(Toolchain):
         # An example or a vendored project may only share a package's name, so it counts if it was the very source.
         sources = {venvs.origin(info)[0] for _, info in distributions([*our_sites, *users_sites])}
         found = [
-            Project(tree / home) for home in homes if site.tree.is_product(home) or sources & {self.checkout.root / home, tree / home}
+            Project(tree / home)
+            for home in homes
+            if site.tree.is_product(home) or sources & {self.checkout.root / home, tree / home}
         ]
         found += (project for overlay in overlays for project in overlay.projects)
         projects = {project.name: project for project in reversed(found) if project.name}
@@ -246,7 +248,9 @@ class Python(Toolchain):
         new = missing and missing - lacking(theirs, base, local)
         # An environment that only happens to be on PATH says nothing of what the user has chosen to go without.
         in_use = overlay.folder in self._own or any(project.name in base.installed for project in theirs)
-        if in_use and modified_at(*base.sites) >= modified_at(*(self.checkout.root / path for path in site.tree.tracked(self.manifests))):
+        if in_use and modified_at(*base.sites) >= modified_at(
+            *(self.checkout.root / path for path in site.tree.tracked(self.manifests))
+        ):
             missing = new
         return missing, bool(new) and in_use and base.is_venv
 

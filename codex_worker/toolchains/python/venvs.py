@@ -17,12 +17,12 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from codex_worker.errors import SetupError
-from codex_worker.toolchains.tree import Tree
-from codex_worker.toolchains.site import Site
-from codex_worker.toolchains.reading import ask, parsed, table, text_of
+from codex_worker.repo.worktree import Worktree
 from codex_worker.toolchains.python.interpreters import Interpreter, distributions
 from codex_worker.toolchains.python.projects import Project
-from codex_worker.repo.worktree import Worktree
+from codex_worker.toolchains.reading import ask, parsed, table, text_of
+from codex_worker.toolchains.site import Site
+from codex_worker.toolchains.tree import Tree
 
 _PYTHON_SCRIPT = re.compile(rb"#!.*(?:python|pypy).*|#!/bin/sh\n'''exec'.*")
 

@@ -1,0 +1,1 @@
+from codex_worker.toolchains.reading import modified_at as modified_at

@@ -1,0 +1,1 @@
+from codex_worker.gates.environment import Record as Record

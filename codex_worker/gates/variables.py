@@ -1,0 +1,1 @@
+from codex_worker.gates.environment.variables import *  # noqa: F403
