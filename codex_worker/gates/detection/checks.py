@@ -65,9 +65,11 @@ def from_makefile(tree: Tree, code: dict[str, list[str]], others: Sequence[Check
         recipe = makefile.commands(target)
         check = Check(kind, "make", tree.top, f"make {target}", languages_run_by(recipe))
         gain = missed - len(ungated(code, [*others, check]))
-        if (kind == "test" and gain > _MAX_UNGATED_SHARE * sum(map(len, code.values()))) or (
-            not any(other.kind == kind for other in others) and (kind == "test" or not reaches_out(recipe))
-        ):
+        is_only_one = all(other.kind != kind for other in others)
+        if kind == "test":
+            if is_only_one or gain > _MAX_UNGATED_SHARE * sum(map(len, code.values())):
+                yield check
+        elif is_only_one and not reaches_out(recipe):
             yield check
 
 

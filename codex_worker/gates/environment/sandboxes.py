@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from codex_worker.codex import Sandbox
+from codex_worker.codex import Confinement, Sandbox
 from codex_worker.codex.sandbox import Mode
 from codex_worker.config import FILE_NAME, Access, Config
 from codex_worker.errors import SetupError
@@ -19,6 +19,7 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 class Sandboxes:
     def __init__(self, checkout: Checkout, config: Config) -> None:
         self._checkout = checkout
+        self._confinement = Confinement(checkout.root, config)
         self.toolchain = variables.toolchain(browsers=not config.setup)
         for access in (*(config.gates or ()), *config.roles.values()):
             for path in access.writable:
@@ -40,7 +41,8 @@ class Sandboxes:
                 env[name] = os.pathsep.join(entries)
         extra = map(self._writable, access.writable)
         network = access.network if isinstance(access.network, bool) else tuple(access.network) or False
-        return Sandbox(worktree.path, env, (home, tmp, *own, *map(Path, provided.shared), *extra), network, mode)
+        writable = (home, tmp, *own, *map(Path, provided.shared), *extra)
+        return self._confinement.apply(Sandbox(worktree.path, env, writable, network, mode), access)
 
     def _writable(self, path: str) -> Path:
         folder = self._checkout.root / self._checkout.top / re.sub(r"^~(?=/|$)", lambda _: str(Path.home()), path)

@@ -78,11 +78,14 @@ class SetupShell:
         return done.status == 0
 
     def _registry_access(self, network: bool) -> Access:
-        """Logins are for downloads. The steps with no network are the ones that run packages' install scripts."""
+        """Logins are for downloads. The steps with no network are the ones that run packages' install scripts.
+
+        A sandbox may read a file of credentials only when one of its variables names it.
+        """
         settings = variables.download_settings()
         if network and self._has_users_registries:
             tokens = variables.requested(self.config.setup_env)
-            return Access(env=settings | tokens, network=True, readable=list(settings.values()))
+            return Access(env=settings | tokens, network=True)
         copies = {name: self._copy_without_logins(name, Path(path)) for name, path in settings.items()}
         return Access(env=copies, network=network)
 
