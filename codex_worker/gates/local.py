@@ -105,21 +105,21 @@ class LocalGates:
         sandbox = self._environment.sandbox(worktree, access, mode)
         prefix = _CLEAN_TMPDIR if sandbox.proxied and "TMPDIR" not in gate.env else ""
 
-        async def execute(command: str, env: dict[str, str]) -> Finished:
-            return await run_sandboxed(
-                self._environment.codex,
-                replace(sandbox, env=env),
-                prefix + command,
-                timeout=gate.timeout,
-                on_output=watcher.output,
-            )
-
         folder = worktree.private / "tmp" / "test-reports"
         reporter = await run_sync(Reporter, gate, sandbox.folder, worktree.path, folder)
+
+        def on_output(data: bytes) -> None:
+            reporter.record(data)
+            watcher.output(data)
+
+        async def execute(command: str, env: dict[str, str]) -> Finished:
+            codex, box = self._environment.codex, replace(sandbox, env=env)
+            return await run_sandboxed(codex, box, prefix + command, timeout=gate.timeout, on_output=on_output)
+
         done = await execute(*await run_sync(reporter.request, sandbox.env))
         if done.status and reporter.was_refused(done.output):
             return await execute(gate.run, sandbox.env), Reading(why_none="its test runner refused to write a report")
-        reading = await run_sync(reporter.read, done.status, done.output)
+        reading = await run_sync(reporter.read, done.status)
         if reading.log:
             watcher.output(reading.log.encode())
         return done, reading

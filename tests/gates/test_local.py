@@ -1,8 +1,11 @@
+import sys
+
 import anyio
 import psutil
 import pytest
 
-from codex_worker.gates import GateJob
+from codex_worker.config import Gate
+from codex_worker.gates import GateJob, LocalGates
 from codex_worker.gates.runner import Unwatched
 
 pytestmark = pytest.mark.anyio
@@ -42,12 +45,20 @@ async def test_a_gate_that_changes_a_tracked_file_fails_and_helps_no_later_gate(
     gated.commit({"a.txt": "bad"})
     report = await gated.check("echo good > a.txt", "grep good a.txt", keep_going=True)
     assert report.failing == {"gate1", "gate2"}
-    assert "changed: a.txt" in report.results[0].output
+    assert report.results[0].changed == ("a.txt",)
+    assert report.results[0].output.split("\n")[0].endswith("changed: a.txt")
 
 
 async def test_a_gate_that_overruns_is_stopped(gated):
     gated.commit()
-    assert "`timeout`" in await gated.fails({"run": "sleep 100", "timeout": 0.5})
+    [result] = (await gated.check({"run": "sleep 100", "timeout": 0.5})).results
+    assert result.timed_out and "`timeout`" in result.output
+
+
+async def test_a_runner_with_no_gates_runs_those_of_a_job(gated):
+    job = GateJob(commit=gated.commit({"a.txt": ""}), extra=(Gate(name="verify", run="! test -e a.txt"),))
+    _, environment = await gated.environment(gates=[])
+    assert (await LocalGates(environment, []).run(job, Unwatched())).failing == {"verify"}
 
 
 async def test_the_watcher_follows_the_setup_and_each_gate(gated):
@@ -87,6 +98,6 @@ async def test_the_fingerprint_follows_all_that_decides_a_result(gated, monkeypa
 
 
 async def test_gates_that_share_the_host_run_one_at_a_time_unless_told(gated):
-    assert (await gated.runner("true")).slots >= 2
+    assert (await gated.runner("true")).slots >= (1 if sys.platform == "darwin" else 2)
     assert (await gated.runner({"run": "true", "network": True})).slots == 1
     assert (await gated.runner({"run": "true", "sandbox": False}, gate_jobs=5)).slots == 5

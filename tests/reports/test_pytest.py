@@ -65,7 +65,7 @@ async def test_a_file_that_fails_to_load_is_a_failed_test(gated):
         (f"{PYTEST} && true", "pass", "goes on after the tests"),
         (f"{PYTEST}; exit 1", "pass", "goes on after the tests"),
         (f"false && {PYTEST}", "pass", "no report"),
-        (f"{PYTEST} tests && {PYTEST} other", "pass", "1 reports for 2 runs"),
+        (f"{PYTEST} tests && {PYTEST} other", "pass", "run 2 times"),
     ],
 )
 async def test_a_report_that_does_not_explain_the_failure_gives_no_results(gated, command, body, why):

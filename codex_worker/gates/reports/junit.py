@@ -25,25 +25,29 @@ class _TestCase(TestCase):
 
 def entries(report: bytes) -> Iterator[Entry]:
     if b"<!ENTITY" in report:
-        raise Unusable("the report defines XML entities")
+        raise Unusable("its report defines XML entities")
     try:
         document = JUnitXml.fromstring(report)
     except (SyntaxError, JUnitXmlError, LookupError) as error:
-        raise Unusable("the report is not whole JUnit XML") from error
+        raise Unusable("its report is not whole JUnit XML") from error
     yield from _entries(document, ())
 
 
 def _entries(parent: JUnitXml | TestSuite, suites: tuple[str, ...]) -> Iterator[Entry]:
     for case in parent.iterchildren(_TestCase):  # type: ignore[no-untyped-call]
-        failures = [result for result in case.result if not isinstance(result, Skipped)]
-        outcome: Outcome = "failed" if failures else "skipped" if case.is_skipped else "passed"
-        message = "\n".join(_message(failure.message or "", failure.text or "") for failure in failures)
-        yield Entry(suites, case.classname or "", case.name or "", case.file, outcome, message)
+        yield Entry(suites, case.classname or "", case.name or "", case.file, *_result(case))
     for suite in parent.iterchildren(TestSuite):  # type: ignore[no-untyped-call]
         yield from _entries(suite, (*suites, suite.name or ""))
+
+
+def _result(case: TestCase) -> tuple[Outcome, str]:
+    failures = [result for result in case.result if not isinstance(result, Skipped)]
+    if failures:
+        return "failed", "\n".join(_message(failure.message or "", failure.text or "") for failure in failures)
+    return "skipped" if case.is_skipped else "passed", ""
 
 
 def _message(summary: str, details: str) -> str:
     """Runners differ in whether the details repeat the summary."""
     repeated = summary.partition("\n")[0] in details
-    return details if repeated and details else f"{summary}\n{details}".strip()
+    return (details if repeated else f"{summary}\n{details}").strip()

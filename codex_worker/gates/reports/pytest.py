@@ -1,11 +1,11 @@
 """pytest writes JUnit XML when asked."""
 
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 
-from codex_worker.gates.reports import junit
-from codex_worker.gates.reports.base import Case, Request, Runner, extended
+from codex_worker.gates.reports import hooks, junit
+from codex_worker.gates.reports.base import Case, Report, Request, Runner
 from codex_worker.gates.reports.files import locate
 from codex_worker.gates.reports.steps import Step
 
@@ -27,19 +27,20 @@ class Pytest(Runner):
 
     def request(self, env: Mapping[str, str], *, appendable: bool) -> Request:
         # xunit1 names each test's file, and does not warn of `record_property`, which may be an error.
-        options = [f"--junitxml={self.folder}/report", "-o", "junit_family=xunit1", "--continue-on-collection-errors"]
+        options = [f"--junitxml={self.report_path}", "-o", "junit_family=xunit1", "--continue-on-collection-errors"]
         step = self.steps[-1]
         if not step.has_option("-x", "--exitfirst", "--maxfail"):
             options.append("--maxfail=0")
-        if appendable and "--" not in step.arguments:  # a variable would also reach a pytest that a test starts
-            return Request(arguments=tuple(options))
-        return Request(env=extended(env, "PYTEST_ADDOPTS", options))
+        if appendable:  # a variable would also reach a pytest that a test starts
+            return Request(arguments=options)
+        return hooks.with_options(env, "PYTEST_ADDOPTS", shlex.join(options))
 
-    def cases(self, report: bytes, folder: Path) -> Iterator[Case]:
+    def cases(self, reports: Sequence[Report], output: str) -> Iterator[Case]:
+        [report] = reports
         # Paths are relative to pytest's rootdir, which is at or above the working folder or one of the arguments.
-        starts = [folder, *(folder / word for word in self.steps[-1].arguments if not word.startswith("-"))]
+        starts = [report.cwd, *(report.cwd / word for word in self.steps[-1].arguments if not word.startswith("-"))]
         rootdirs = list(dict.fromkeys(place for start in starts for place in (start, *start.parents)))
-        entries = list(junit.entries(report))
+        entries = list(junit.entries(report.data))
         files = {file: locate(file, rootdirs, self.root) for file in {entry.file for entry in entries}}
         cases: dict[str, Case] = {}
         for entry in entries:

@@ -1,8 +1,5 @@
 """Asks for the reports of one run of a gate, and reads them. Whatever is in doubt gives no results."""
 
-import glob
-import os
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,25 +8,30 @@ from pathlib import Path
 
 from codex_worker.config import Gate
 from codex_worker.gates.excerpt import shorten
-from codex_worker.gates.reports import junit, shell
-from codex_worker.gates.reports.base import Case, Runner
-from codex_worker.gates.reports.files import MAX_REPORT_BYTES, Unusable, locate, read_file
+from codex_worker.gates.reports.base import Case, Report, Runner
+from codex_worker.gates.reports.bun import Bun
+from codex_worker.gates.reports.cargo import Cargo
+from codex_worker.gates.reports.files import MAX_REPORT_BYTES, Unusable, read_reports, read_source
+from codex_worker.gates.reports.go import Go
+from codex_worker.gates.reports.jest import Jest
+from codex_worker.gates.reports.named import NamedFiles
+from codex_worker.gates.reports.node import NodeTest
 from codex_worker.gates.reports.pytest import Pytest
 from codex_worker.gates.reports.steps import find_steps
+from codex_worker.gates.reports.vitest import Vitest
 from codex_worker.gates.runner import TestResults
 from codex_worker.repo.worktree import remove
 from codex_worker.text import printable
 
-RUNNERS: tuple[type[Runner], ...] = (Pytest,)
+RUNNERS: tuple[type[Runner], ...] = (Pytest, Jest, Vitest, NodeTest, Bun, Go, Cargo)
 
 MAX_MESSAGE_CHARACTERS = 2000
 MAX_FULL_MESSAGES = 200
 
-# How the runners, and make around them, end when tests fail. A crash or a signal ends otherwise.
-_FAILED_TESTS_STATUSES = (1, 2, 101)
-_SKIPPED_MAVEN_MODULE = re.compile(r"^\[INFO\] .+ \.* ?SKIPPED$", re.MULTILINE)
-# Valid JSON of another shape than the runner writes fails in one of these ways.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+# How the runners, and make around them, end when tests pass or fail. A crash or a signal ends otherwise.
+_STATUSES = (0, 1, 2, 101)
+# A report of another shape than its runner writes fails in one of these ways.
+_MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -41,117 +43,87 @@ class Reading:
 
 
 class Reporter:
-    """Its methods block."""
+    """Call `request`, run the gate with its output going to `record`, and call `read`. The first and last block."""
 
     def __init__(self, gate: Gate, cwd: Path, root: Path, folder: Path) -> None:
         """The gate runs in `cwd`, within the worktree at `root`. `folder` is writable for it, and is emptied."""
-        self._gate, self._cwd, self._root, self._folder = gate, cwd.resolve(), root.resolve(), folder
-        self._steps = find_steps(gate.run, self._cwd, self._root)
+        self._command, self._root, self._folder = gate.run, root.resolve(), folder
+        self._named = NamedFiles(gate.junit, cwd.resolve(), self._root) if gate.junit else None
+        self._steps = find_steps(gate.run, cwd.resolve(), self._root)
         self._runners = [
-            runner(steps, self._root, folder / runner.name)
+            runner(steps, self._root, folder / runner.__name__.lower())
             for runner in RUNNERS
             if (steps := list(filter(runner.starts, self._steps)))
         ]
-        self._stale = {path: _stamp(path) for pattern in gate.junit for path in self._matches(pattern)}
+        tests = [step for runner in self._runners for step in runner.steps]
+        self._ends_in_tests = all(step in tests for step in self._steps if step.last)
+        # A later step might read what the runner prints or writes, so it is asked only where there is none.
+        self._asked = self._runners if self._ends_in_tests and not self._named else []
+        self._output = bytearray()
 
     def request(self, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
         """The command and the variables that make the gate write reports."""
-        command, env = self._gate.run, dict(env)
-        if not self._asks:
-            return command, env
-        remove(self._folder)
-        final = self._steps[-1]
-        for runner in self._runners:
+        command, env = self._command, dict(env)
+        if self._asked:
+            remove(self._folder)
+        for runner in self._asked:
             runner.folder.mkdir(parents=True)
-            appendable = runner.steps == [final] and final.direct and shell.takes_more_arguments(command)
+            final = self._steps[-1]
+            appendable = runner.steps == [final] and final.forward is not None and "--" not in final.arguments
             request = runner.request(env, appendable=appendable)
             env |= request.env
             if request.arguments:
-                command = f"{command.rstrip()} {shlex.join(request.arguments)}"
+                command = f"{command.rstrip()} {shlex.join([*(final.forward or ()), *request.arguments])}"
         return command, env
+
+    def record(self, output: bytes) -> None:
+        if (self._asked or self._named) and len(self._output) <= MAX_REPORT_BYTES:
+            self._output += output
 
     def was_refused(self, output: str) -> bool:
         """Whether a gate failed because of the request, and so must run again without."""
-        return self._asks and any(runner.refusal and runner.refusal.search(output) for runner in self._runners)
+        return any(runner.refusal and runner.refusal.search(output) for runner in self._asked)
 
-    def read(self, status: int | None, output: str) -> Reading:
+    def read(self, status: int | None) -> Reading:
         log = ""
         try:
-            reports = list(self._reports()) if self._asks else []
-            log = "".join(runner.log(report) for runner, report, _ in reports)
-            self._check_command(status, printable(output))
-            tests = self._results(self._named_cases() if self._gate.junit else self._asked_cases(reports))
+            reports = {runner: list(self._reports_of(runner)) for runner in self._asked}
+            log = "".join(runner.log(report) for runner in reports for report in reports[runner])
+            self._check_command(status)
+            output = self._checked_output()
+            tests = self._results(self._named.cases(output) if self._named else _cases(reports, output))
             _check_outcome(tests, status)
         except Unusable as error:
-            return Reading(why_none=str(error), log=log)
+            return Reading(why_none=printable(str(error)), log=log)
         except _MALFORMED:
-            return Reading(why_none="the report is malformed", log=log)
+            return Reading(why_none="its report is malformed", log=log)
         return Reading(tests, log=log)
 
-    @property
-    def _ends_in_tests(self) -> bool:
-        started = [step for runner in self._runners for step in runner.steps]
-        return bool(started) and all(step in started for step in self._steps if step.last)
+    def _reports_of(self, runner: Runner) -> Iterator[Report]:
+        paths = sorted(runner.folder.glob("*.report"), key=lambda path: path.lstat().st_mtime_ns)
+        for path, data in zip(paths, read_reports(paths, self._folder.parent), strict=True):
+            cwd = read_source(path.with_suffix(".cwd"), self._folder.parent).rstrip("\n")
+            yield Report(data, Path(cwd) if cwd else runner.steps[-1].folder)
 
-    @property
-    def _asks(self) -> bool:
-        """A later step might read what the runner writes, so it is asked only where there is none."""
-        return self._ends_in_tests and not self._gate.junit
-
-    def _check_command(self, status: int | None, output: str) -> None:
-        if not (self._runners or self._gate.junit):
-            raise Unusable("its command ends in no test runner that is known, and it names no `junit` files")
+    def _check_command(self, status: int | None) -> None:
+        if not (self._runners or self._named):
+            raise Unusable("its command runs no known test runner, and it names no `junit` files")
         if self._runners and not self._ends_in_tests:
             raise Unusable("its command goes on after the tests, so a failed test would hide the later steps")
         if status is None:
             raise Unusable("it ran out of time")
-        if status and self._runners and status not in _FAILED_TESTS_STATUSES:
+        if status not in (_STATUSES if self._runners else range(126)):
             raise Unusable(f"it ended with status {status}, which failed tests do not explain")
-        for pattern in (_SKIPPED_MAVEN_MODULE, *(runner.unexplained for runner in self._runners)):
-            if pattern and (found := pattern.search(output)):
-                raise Unusable(f"the runner stopped early, or failed outside its tests: {found[0].strip('! ')[:100]}")
 
-    def _reports(self) -> Iterator[tuple[Runner, bytes, Path]]:
-        """Each report, with the folder in which its runner was started."""
-        room = MAX_REPORT_BYTES
+    def _checked_output(self) -> str:
+        if len(self._output) > MAX_REPORT_BYTES:
+            raise Unusable(f"it printed more than the limit of {MAX_REPORT_BYTES >> 20} MB")
+        output = printable(self._output.decode(errors="replace"))
         for runner in self._runners:
-            for path in sorted(runner.folder.glob("*report")):
-                report = read_file(path, self._folder, room)
-                room -= len(report)
-                note = path.with_suffix(".cwd")
-                cwd = os.fsdecode(read_file(note, self._folder, 4096)).rstrip("\n") if note.exists() else ""
-                yield runner, report, Path(cwd) if cwd else runner.steps[-1].folder
-
-    def _asked_cases(self, reports: list[tuple[Runner, bytes, Path]]) -> Iterator[Case]:
-        written = Counter(runner for runner, _, _ in reports)
-        for runner in self._runners:
-            if not written[runner]:
-                raise Unusable(f"{runner.name} wrote no report")
-            if written[runner] != len(runner.steps):
-                raise Unusable(f"{runner.name} left {written[runner]} reports for {len(runner.steps)} runs")
-        for runner, report, folder in reports:
-            yield from runner.cases(report, folder)
-
-    def _named_cases(self) -> Iterator[Case]:
-        room = MAX_REPORT_BYTES
-        for path in self._fresh_files():
-            report = read_file(path, self._root, room)
-            room -= len(report)
-            for entry in junit.entries(report):
-                name = "::".join(filter(None, (entry.classname or "::".join(entry.suites), entry.name)))
-                yield Case(name, entry.outcome, entry.message, locate(entry.file, [self._cwd], self._root))
-
-    def _fresh_files(self) -> list[Path]:
-        files = set()
-        for pattern in self._gate.junit:
-            fresh = [path for path in self._matches(pattern) if _stamp(path) != self._stale.get(path)]
-            if not fresh:
-                raise Unusable(f"this run wrote no file that matches `{pattern}`")
-            files.update(fresh)
-        return sorted(files)
-
-    def _matches(self, pattern: str) -> list[Path]:
-        return [self._cwd / name for name in glob.glob(pattern, root_dir=self._cwd, recursive=True)]  # noqa: PTH207
+            if runner.unexplained and (found := runner.unexplained.search(output)):
+                said = found[0].strip("! ")[:100]
+                raise Unusable(f"{runner.name} stopped early, or failed outside its tests ({said})")
+        return output
 
     def _results(self, cases: Iterator[Case]) -> TestResults:
         passed, failed, files = set(), dict[str, str](), {}
@@ -177,13 +149,17 @@ class Reporter:
         return printable(text)
 
 
+def _cases(reports: Mapping[Runner, list[Report]], output: str) -> Iterator[Case]:
+    for runner, written in reports.items():
+        if not written:
+            raise Unusable(f"{runner.name} wrote no report")
+        if len(written) != len(runner.steps):
+            raise Unusable(f"{runner.name} was to run {len(runner.steps)} times, and reported on {len(written)}")
+        yield from runner.cases(written, output)
+
+
 def _check_outcome(tests: TestResults, status: int | None) -> None:
     if status and not tests.failed:
         raise Unusable("it failed, though its report shows no failed test")
     if not status and tests.failed:
         raise Unusable("it passed, though its report shows a failed test")
-
-
-def _stamp(path: Path) -> int:
-    """Changes whenever the file is written, whatever time it is given."""
-    return path.lstat().st_ctime_ns

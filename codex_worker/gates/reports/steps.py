@@ -7,22 +7,23 @@ import json
 import os
 import re
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
 from codex_worker.gates.reports import shell
-from codex_worker.gates.reports.files import Unusable, read_file
+from codex_worker.gates.reports.files import read_source
 from codex_worker.gates.reports.makefile import Makefile
 from codex_worker.gates.reports.shell import UNKNOWN, Words
 
 MAX_SCRIPTS = 300
 MAX_DEPTH = 10
-MAX_SCRIPT_BYTES = 256 * 1024
 
 _PROGRAMS = re.compile(r"py\.?test|python[\d.]*|coverage|jest|vitest|node|tsx|bun|go|cargo|make|npm|pnpm|yarn|(ba)?sh")
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _FOLDER_OPTIONS = ("-C", "--prefix", "--dir", "--cwd", "--directory")
 _ALL_WORKSPACES = frozenset({"--workspaces", "-ws", "--ws", "-r", "--recursive"})
+_SOME_WORKSPACES = ("-w", "--workspace", "-F", "--filter")
 _HARMLESS_OPTIONS = re.compile(r"-s|--silent|--if-present|--no-bail|--no-print-directory|--bun")
 
 
@@ -32,8 +33,8 @@ class Step:
     folder: Path
     last: bool = True
     """Whether no other step depends on its success."""
-    direct: bool = False
-    """Whether it stands in the gate's command itself, and not in a script."""
+    forward: Words | None = ()
+    """What must precede arguments at the end of the gate's command for them to reach it; None if they cannot."""
 
     @property
     def program(self) -> str:
@@ -45,6 +46,11 @@ class Step:
 
     def has_option(self, *names: str) -> bool:
         return any(word.partition("=")[0] in names for word in self.arguments)
+
+    def runs_node_program(self, name: str) -> bool:
+        """As `jest` does, and `node --flag node_modules/jest/bin/jest.js`."""
+        scripts = [word for word in self.arguments if "node_modules/" in word] if self.program == "node" else []
+        return name in (self.program, *(PurePath(script).stem for script in scripts))
 
 
 def find_steps(command: str, folder: Path, root: Path) -> list[Step]:
@@ -63,19 +69,20 @@ class _Resolver:
             return [Step(UNKNOWN, folder)]
         parts = []
         for words in shell.split(command):
-            step = Step(shell.unwrap(words, _PROGRAMS), folder, direct=depth == 0)
+            step = Step(shell.unwrap(words, _PROGRAMS), folder)
             if step.program == "cd":
                 folder = _joined(folder, *step.arguments[:1])
             parts.append(self._inside(step, depth + 1) or [step])
-        return _in_sequence(parts)
+        steps = _in_sequence(parts)
+        return steps if shell.takes_more_arguments(command) else _forwarded(steps, None)
 
     def _inside(self, step: Step, depth: int) -> list[Step]:
         """The steps of the script that `step` runs, if it runs one that can be read."""
         if step.program in _PACKAGE_MANAGERS:
             return self._package_scripts(step, depth)
         if step.program in ("make", "gmake"):
-            return self._make(step, depth)
-        return self._shell_script(step, depth)
+            return _forwarded(self._make(step, depth), None)
+        return _forwarded(self._shell_script(step, depth), None)
 
     def _shell_script(self, step: Step, depth: int) -> list[Step]:
         if step.program in ("sh", "bash"):
@@ -102,18 +109,17 @@ class _Resolver:
 
     def _package_scripts(self, step: Step, depth: int) -> list[Step]:
         folder, words = _without_options(step)
-        call = [word for word in words if word not in _ALL_WORKSPACES]
-        if call[:1] in (["run"], ["run-script"]):
-            call = call[1:]
-        elif step.program == "bun" and call[:1] == ["test"]:  # Bun's own runner, whatever the scripts say
+        call = _script_call(step.program, words)
+        if not call:
             return []
-        if not call or any(word.startswith(("-w", "--workspace", "--filter")) for word in call):
-            return []
-        name, arguments = "test" if call[0] == "t" else call[0], tuple(word for word in call[1:] if word != "--")
+        name, arguments = call[0], call[1:]
         if _ALL_WORKSPACES.intersection(words):  # each is last: a workspace that was not reached leaves no report
-            return [found for each in self._workspaces(folder) for found in self._script(each, name, arguments, depth)]
-        installed = [Step((name, *arguments), folder)]  # as in `yarn jest`
-        return self._script(folder, name, arguments, depth) or installed
+            scripts = (self._script(workspace, name, arguments, depth) for workspace in self._workspaces(folder))
+            return _forwarded(list(chain.from_iterable(scripts)), None)
+        steps = self._script(folder, name, arguments, depth)
+        if step.program == "npm":
+            return _forwarded(steps, () if "--" in words else ("--",))
+        return steps or [Step(call, folder)]  # as in `yarn jest`
 
     def _script(self, folder: Path, name: str, arguments: Words, depth: int) -> list[Step]:
         scripts = _table(self._package(folder).get("scripts"))
@@ -123,7 +129,7 @@ class _Resolver:
             self.command(str(scripts.get(prefix + name, "")), folder, depth) for prefix in ("pre", "", "post")
         )
         main = [replace(step, words=step.words + arguments) if step.last else step for step in main]
-        return _in_sequence([before, main, after])
+        return _in_sequence([before, main, _forwarded(after, None)])
 
     def _workspaces(self, folder: Path) -> list[Path]:
         import yaml  # slow to load, and seldom needed
@@ -144,17 +150,34 @@ class _Resolver:
             return {}
 
     def _text(self, path: Path) -> str:
-        try:
-            data = read_file(path, self._root, MAX_SCRIPT_BYTES)
-        except Unusable:
-            return ""
-        return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return read_source(path, self._root)
 
 
 def _in_sequence(parts: list[list[Step]]) -> list[Step]:
     """Parts that run one after another, so that only steps of the final one can be last."""
     *earlier, final = [part for part in parts if part] or [[]]
     return [replace(step, last=False) for part in earlier for step in part] + final
+
+
+def _forwarded(steps: list[Step], prefix: Words | None) -> list[Step]:
+    """The steps of a script, as seen from a command that passes on the arguments that follow `prefix`."""
+    return [
+        replace(step, forward=None if prefix is None or step.forward is None else prefix + step.forward)
+        for step in steps
+    ]
+
+
+def _script_call(manager: str, words: list[str]) -> Words:
+    """The name of the script that a package manager is to run, and its arguments."""
+    call = [word for word in words if word not in _ALL_WORKSPACES and word != "--"]
+    if manager == "bun" and call[:1] == ["test"]:  # Bun's own runner, whatever the scripts say
+        return ()
+    own = words[: words.index("--")] if "--" in words else words
+    if any(word.partition("=")[0] in _SOME_WORKSPACES for word in own):
+        return ()
+    if call[:1] in (["run"], ["run-script"]):
+        return tuple(call[1:])
+    return ("test", *call[1:]) if call[:1] == ["t"] else tuple(call)
 
 
 def _without_options(step: Step) -> tuple[Path, list[str]]:
