@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from codex_worker.errors import SetupError
-from codex_worker.plan import Task, read_plan
+from codex_worker.plan import PlanOverview, Task, read_plan
 from codex_worker.text import one_line
 
 NAMES_SHOWN = 5
@@ -18,15 +18,21 @@ EXAMPLE = "- [ ] T1: What to do"
 def show_plan(folder: Path, selectors: list[str], as_json: bool, plan_file: str | None = None) -> None:
     plan = read_plan(_project(folder), selectors, plan_file)
     if as_json:
-        tasks = plan.selected + plan.left_out if selectors else plan.tasks
-        print(json.dumps({"path": plan.path, "tasks": list(map(_as_json, tasks)), "warnings": plan.warnings}))
+        print(json.dumps(_plan_as_json(plan, whole=not selectors)))
         return
     print_order(plan.selected)
+    print_unordered(plan.unordered)
     print_left_out(plan.left_out)
-    counts = Counter("open" if task.open else task.state for task in plan.tasks)
-    whole = ", ".join(f"{count} {state}" for state, count in counts.items())
-    print(f"\n{plan.path}{' as a whole' if selectors else ''}: {whole or f'no tasks. Write one as `{EXAMPLE}`'}.")
+    print(f"\n{plan.path}{' as a whole' if selectors else ''}: {_totals(plan.tasks)}.")
     print_warnings(plan.warnings)
+
+
+def print_unordered(tasks: Sequence[Task]) -> None:
+    if tasks:
+        print(
+            f"\nThe order is unknown for {_names([task.id for task in tasks])}, which may start at once. "
+            "Number the sections, or add `depends:`, where one task needs another."
+        )
 
 
 def print_left_out(tasks: Sequence[Task]) -> None:
@@ -66,17 +72,44 @@ def print_order(tasks: Sequence[Task]) -> None:
 
 def _notes(task: Task) -> list[str]:
     notes = ["in progress"] if task.state == "wip" else []
-    if len(task.depends) > NAMES_SHOWN:
-        notes.append(f"after {len(task.depends)} tasks, {task.depends[0]} to {task.depends[-1]}")
-    elif task.depends:
-        notes.append(f"after {', '.join(task.depends)}")
+    if task.depends:
+        notes.append(f"after {_names(task.depends)}")
     if task.unresolved:
         notes.append(f"blocked: cannot find {', '.join(task.unresolved[:NAMES_SHOWN])}")
     return notes + ([f"role {task.role}"] if task.role else [])
 
 
+def _totals(tasks: Sequence[Task]) -> str:
+    if not tasks:
+        return f"no tasks. Write one as `{EXAMPLE}`"
+    counts = Counter(_kind(task) for task in tasks)
+    return ", ".join(f"{count} {kind}" for kind, count in counts.items())
+
+
+def _kind(task: Task) -> str:
+    if not task.open:
+        return task.state
+    return "optional" if task.optional else "open"
+
+
+def _names(ids: Sequence[str]) -> str:
+    if len(ids) > NAMES_SHOWN:
+        return f"{len(ids)} tasks, {ids[0]} to {ids[-1]}"
+    return ", ".join(ids)
+
+
+def _plan_as_json(plan: PlanOverview, *, whole: bool) -> dict[str, object]:
+    tasks = plan.tasks if whole else sorted(plan.selected + plan.left_out, key=lambda task: task.line)
+    return {
+        "path": plan.path,
+        "tasks": [_as_json(task) for task in tasks],
+        "unordered": [task.id for task in plan.unordered],
+        "warnings": plan.warnings,
+    }
+
+
 def _as_json(task: Task) -> dict[str, object]:
-    return {field.name: getattr(task, field.name) for field in fields(task)} | {"open": task.open and not task.optional}
+    return {field.name: getattr(task, field.name) for field in fields(task)} | {"open": _kind(task) == "open"}
 
 
 def _project(folder: Path) -> Path:

@@ -1,60 +1,106 @@
 """What a plan says about a task outside the task's own lines."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
+from codex_worker.plan import words
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
+from codex_worker.plan.labels import split_id, tidy
 from codex_worker.plan.outline import Node
 from codex_worker.plan.task import fold
 
-MAX_CHARACTERS = 8_000
-"""Every task of a section repeats its text, so more would make large plans quadratic."""
+MAX_SECTION = 12_000
+"""In characters. Every task of a section repeats its text, so it cannot grow with the plan."""
 _CUT = "\n[The plan has more.]"
 
 
 class Context:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._tasks = {task.node for task in document.tasks}
         self._holders = {node for task in document.tasks for node in task.node.ancestors()}
+        self._in_tasks = {line for task in document.tasks for line in task.node.span}
+        self._details = self._find_details()
+        self.detail_lines = {line for lines in self._details.values() for line in lines}
         self._sections: dict[Node, str] = {}
-        self._details = self._details_by_id()
 
     def section(self, task: Entry) -> str:
         """The text that the headings and items above `task` have of their own, outermost first."""
         return self._section(task.node.parent)
 
     def details(self, task: Entry) -> str:
-        """The headings, items and rows elsewhere that start with the id of `task`."""
-        return self._details.get(fold(self._document.ids[task]), "")
+        """The headings, items, rows and paragraphs elsewhere that start with the id of `task`."""
+        return self._document.text(sorted(self._details.get(task, ())))
 
     def _section(self, node: Node | None) -> str:
         if node is None:
             return ""
         if node not in self._sections:
-            own = _shortened(self._own_text(node), MAX_CHARACTERS)
-            outer = _shortened(self._section(node.parent), MAX_CHARACTERS - len(own))
+            own = _shortened(self._own_text(node), MAX_SECTION)
+            outer = _shortened(self._section(node.parent), MAX_SECTION - len(own))
             self._sections[node] = f"{outer}\n\n{own}".strip("\n")
         return self._sections[node]
 
     def _own_text(self, node: Node) -> str:
-        lines = set(range(node.line + 1, node.end))
-        is_whole_plan = node.end - node.line >= len(self._document.lines)
+        lines = set(range(node.line + 1, node.end)) - self._in_tasks - self.detail_lines
         for child in node.children:
-            if child in self._tasks or child in self._holders or (is_whole_plan and child.kind == "heading"):
-                lines.difference_update(range(child.line, child.end))
-                if child.kind == "row":
-                    lines.difference_update((child.block, child.block + 1))
+            if child in self._holders or self._is_aside(child):
+                lines.difference_update(child.span)
+            elif child.kind == "row" and child.line in self._in_tasks:
+                lines.difference_update((child.block, child.block + 1))
         return self._document.text(sorted(lines))
 
-    def _details_by_id(self) -> dict[str, str]:
-        ids = {fold(task.label.id) for task in self._document.tasks if task.label.id}
-        texts: defaultdict[str, list[str]] = defaultdict(list)
-        for node, entry in self._document.entries.items():
-            name = fold(entry.label.id)
-            if name in ids and not name.isdecimal() and node not in self._tasks and node not in self._holders:
-                texts[name].append(self._document.text(range(node.line, node.end)))
-        return {name: _shortened("\n\n".join(parts), MAX_CHARACTERS) for name, parts in texts.items()}
+    def _is_aside(self, node: Node) -> bool:
+        """Whether it is a legend, or one of the plan's closing sections. Those before the tasks apply to them all."""
+        if node.kind != "heading" or not node.parent:
+            return False
+        if words.LEGEND.search(self._document.entries[node].name):
+            return True
+        is_top_level = node.parent.kind == "root" or node.parent.is_title
+        return is_top_level and node.line > self._document.tasks[0].node.line
+
+    def _find_details(self) -> dict[Entry, set[int]]:
+        by_id = {fold(name): task for task, name in self._document.ids.items() if name == task.label.id}
+        details: defaultdict[Entry, set[int]] = defaultdict(set)
+        for name, lines in self._passages():
+            if task := by_id.get(fold(name)):
+                details[task].update(lines)
+        return details
+
+    def _passages(self) -> Iterator[tuple[str, range]]:
+        """Each passage outside the tasks, with the id that leads it."""
+        outline = self._document.outline
+        for node in (outline.root, *outline.nodes):
+            if node.line in self._in_tasks:
+                continue
+            yield from self._paragraphs(node)
+            if node.kind == "row":
+                yield _lettered_id(f"{outline.first_cell(node.line)}:"), node.span
+            elif node.kind != "root" and node not in self._holders:
+                yield _telling_id(self._document.entries[node]), node.span
+
+    def _paragraphs(self, node: Node) -> Iterator[tuple[str, range]]:
+        """A paragraph reaches to the next blank line, task or id."""
+        lines = self._document.outline.lines
+        starts = {line: name for line in node.prose if (name := _lettered_id(lines[line]))}
+        for start, name in starts.items():
+            end = start + 1
+            while end < node.end and lines[end].strip() and end not in starts and end not in self._in_tasks:
+                end += 1
+            yield name, range(start, end)
+
+
+def _telling_id(entry: Entry) -> str:
+    """Its id, unless that is a number which may as well count requirements or notes."""
+    name = entry.label.id
+    if entry.has_task_id or name[:1].isalpha() or (entry.is_heading and not name.isdecimal()):
+        return name
+    return ""
+
+
+def _lettered_id(text: str) -> str:
+    name, _ = split_id(tidy(text[:200]))
+    return name if name[:1].isalpha() else ""
 
 
 def _shortened(text: str, limit: int) -> str:

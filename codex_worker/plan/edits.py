@@ -1,28 +1,77 @@
 """The two changes ever made to a plan's text: a task's box and marker, and a new task at the end."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import filterfalse
 
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
+from codex_worker.plan.kinds import is_optional, sets_aside
 from codex_worker.plan.markers import Mark
+from codex_worker.plan.structure import ADDED
 from codex_worker.plan.task import OPEN, Progress, Task
 
 
-def set_state(document: Document, entry: Entry, state: Progress, todo: str | None, *, reopen: bool) -> None:
-    """Rewrite the box and marker of `entry`, keeping `document` true to its lines. `todo` is its old spelling."""
-    status = entry.status
-    was = document.state(entry)
+def set_state(document: Document, task: Entry, state: Progress, todo: str | None, *, reopen: bool) -> None:
+    """Rewrite the boxes and marker of `task`, keeping `document` true to its lines. `todo` is its old spelling."""
+    was = document.state(task)
     if state in OPEN and was not in OPEN and not (reopen and was == "done"):
         return
-    if (marker := status.marker) and marker.state != state:
+    _set_marker(document, task, state, todo)
+    if state == "done" or was == "done":
+        _set_boxes(document, task, ticked=state == "done")
+
+
+def update_containers(document: Document, tasks: Iterable[Entry]) -> None:
+    """In a plain checklist, tick the boxes above `tasks` whose required work is now done, and untick the others."""
+    if document.has_markers:
+        return
+    for container in {outer for task in tasks for outer in task.above() if outer.status.box}:
+        if not document.is_task(container):
+            required = filterfalse(is_optional, filter(document.is_task, container.below()))
+            _set_box(document, container, ticked=all(task.state == "done" for task in required))
+
+
+def appended(document: Document, task: Task) -> str:
+    """The text of `document` with `task` as an open task at its end."""
+    text = "".join(document.lines)
+    found = re.search(r"\r\n?|\n", text)
+    newline = found[0] if found else "\n"
+    lines = [*_heading(document), _first_line(document, task), *_body(task.body)]
+    if text and not text.endswith(("\r", "\n")):
+        text += newline
+    return text + "".join(line + newline for line in lines)
+
+
+def _set_marker(document: Document, task: Entry, state: Progress, todo: str | None) -> None:
+    marker = task.status.marker
+    if marker and marker.state != state:
         text = todo if state == "todo" and todo else document.style.spell(state, marker.text)
-        status.marker = _rewrite(document, marker, text, state)
-    if (box := status.box) and (state == "done") != (box.state == "done"):
-        tick = document.style.tick if state == "done" else " "
-        status.box = _rewrite(document, box, tick, "done" if state == "done" else "todo")
-        if status.marker and status.marker.line == box.line:
-            status.marker = replace(status.marker, start=status.marker.start + status.box.end - box.end)
+        task.status.marker = _rewrite(document, marker, text, state)
+
+
+def _set_boxes(document: Document, task: Entry, *, ticked: bool) -> None:
+    for entry in (task, *task.steps):
+        _set_box(document, entry, ticked=ticked)
+    if task.is_heading and not task.status.box and (task.state == "done") != ticked:
+        # It has nowhere else to hold its state. A marker would change how the plan's other boxes are read.
+        _rewrite(document, Mark(task.node.line, task.node.start, "", "todo"), "[ ] ", "todo")
+        task.status.box = Mark(task.node.line, task.node.start + 1, " ", "todo")
+        _set_box(document, task, ticked=ticked)
+
+
+def _set_box(document: Document, entry: Entry, *, ticked: bool) -> None:
+    status = entry.status
+    box = status.box
+    if not box or (box.state == "done") == ticked:
+        return
+    if ticked:
+        status.box = _rewrite(document, box, document.style.tick, "done")
+    else:
+        status.box = _rewrite(document, box, " ", "todo")
+    if status.marker and status.marker.line == box.line and status.marker.start > box.start:
+        status.marker = replace(status.marker, start=status.marker.start + status.box.end - box.end)
 
 
 def _rewrite(document: Document, mark: Mark, text: str, state: Progress) -> Mark:
@@ -31,32 +80,47 @@ def _rewrite(document: Document, mark: Mark, text: str, state: Progress) -> Mark
     return replace(mark, text=text, state=state)
 
 
-def appended(document: Document, task: Task) -> str:
-    """The text of `document` with `task` as an open task at its end."""
-    text = "".join(document.lines)
-    newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
-    last = document.tasks[-1] if document.tasks else None
-    items = [entry for entry in document.tasks if entry.node.kind == "item"]
-    bullet = re.match(r"\s*([-*+])", document.lines[items[-1].node.line]) if items else None
-    tags = [f"{name}:{value}" for name in ("role", "model", "effort") if (value := getattr(task, name))]
-    tags += [f"{name}:{','.join(values)}" for name in ("depends", "owns", "allow") if (values := getattr(task, name))]
+def _heading(document: Document) -> list[str]:
+    """The lines that keep a new task out of the last task or section, where it does not belong there."""
+    if not any(map(str.strip, document.lines)):
+        return ["# Plans", ""]
+    if _ends_in_plain_list(document):
+        return []
+    top = next((entry for entry in reversed(document.tree.top) if entry.is_heading), None)
+    must_leave_top = top and not document.lines[top.node.line].startswith("##") and _passes_down(top)
+    return ["", f"{'#' if must_leave_top else '##'} {ADDED}", ""]
+
+
+def _ends_in_plain_list(document: Document) -> bool:
+    if not document.tasks:
+        return False
+    last = document.tasks[-1]
+    if last.node.kind != "item" or any(map(str.strip, document.lines[last.node.end :])):
+        return False
+    return not any(_passes_down(outer) for outer in last.above() if outer.is_heading)
+
+
+def _first_line(document: Document, task: Task) -> str:
+    parts = [_bullet(document), "[ ]", task.title]
     # One marker in a plain checklist would turn all its other checkboxes into criteria.
-    marker = [_marker(document)] if document.has_markers or not document.tasks else []
-    lines = [" ".join([bullet[1] if bullet else "-", "[ ]", task.title, *marker, *tags])]
-    lines += _body(task.body)
-    end = max((at + 1 for at, line in enumerate(document.lines) if line.strip()), default=0)
-    sections = [holder for holder in document.above(last) if holder.node.kind == "heading"] if last else []
-    if not last or last.node.kind != "item" or last.node.end < end or any(map(_passes_down, sections)):
-        top = next((node for node in reversed(document.outline.root.children) if node.kind == "heading"), None)
-        escapes = top and not document.lines[top.line].startswith("##") and _passes_down(document.entries[top])
-        heading = "#" if escapes else "##"
-        lines[:0] = ["", f"{heading} Added tasks", ""] if text.strip() else ["# Plans", ""]
-    return text + (newline if text and text[-1] not in "\r\n" else "") + "".join(line + newline for line in lines)
+    if document.has_markers or not document.tasks:
+        parts.append(_marker(document))
+    for name in ("role", "model", "effort", "depends", "owns", "allow"):
+        if value := getattr(task, name):
+            parts.append(f"{name}:{value if isinstance(value, str) else ','.join(value)}")
+    return " ".join(parts)
+
+
+def _bullet(document: Document) -> str:
+    items = [task for task in document.tasks if task.node.kind == "item"]
+    found = re.match(r"\s*([-*+])", document.lines[items[-1].node.line]) if items else None
+    return found[1] if found else "-"
 
 
 def _passes_down(heading: Entry) -> bool:
-    """Whether a task placed under `heading` would take on a state, dependencies or tags that are not its own."""
-    return bool(heading.marked or heading.label.depends or heading.label.tags)
+    """Whether a task placed under `heading` would take on what is not its own, such as a state or tags."""
+    has_settings = heading.marked or heading.label.depends or heading.label.tags
+    return bool(has_settings or heading.has_task_id or sets_aside(heading))
 
 
 def _marker(document: Document) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +13,12 @@ from codex_worker.plan.document import Document
 from codex_worker.plan.markers import Markers
 from codex_worker.plan.plan import Plan
 from codex_worker.plan.task import Progress, Task, TaskState
-from codex_worker.plan.tools import spec_files
-from codex_worker.text import read_bytes
+from codex_worker.plan.tools import spec_files, task_files
+from codex_worker.text import one_line, read_bytes
 
 BOM = "\ufeff".encode()
+FILES_SHOWN = 10
+_JSON = re.compile(r'\s*+(?:\{\s*+"|\[\s*+\{)')
 
 
 class PlanFile:
@@ -31,9 +34,7 @@ class PlanFile:
 
     def read(self) -> Plan:
         if not self.path.exists():
-            raise SetupError(
-                f"There is no {self.path.name} in {self.path.parent}. Run `codex-worker init` to make one."
-            )
+            raise SetupError(f"There is no {self.path.name} in {self.path.parent}. {self._advice()}")
         with self._lock:
             return self._plan(self._parse(read_bytes(self.path)))
 
@@ -81,6 +82,15 @@ class PlanFile:
                 if self._swap(old, new):
                     return tasks[-1]
 
+    def _advice(self) -> str:
+        """What to do about a missing plan."""
+        others = task_files(self.path.parent)
+        if not others:
+            return "Run `codex-worker init` to make one."
+        listed = "".join(f"\n  {one_line(name)}" for name in others[:FILES_SHOWN])
+        more = f"\n  and {len(others) - FILES_SHOWN} more" if len(others) > FILES_SHOWN else ""
+        return f"Name one of these with `--plan FILE`, or run `codex-worker init` to make one:{listed}{more}"
+
     def _current(self) -> bytes:
         return read_bytes(self.path) if self.path.exists() else b""
 
@@ -89,9 +99,15 @@ class PlanFile:
 
     def _document(self, data: bytes) -> Document:
         try:
-            return Document(data.decode("utf-8-sig"), self._markers)
+            text = data.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise SetupError(f"{self.path.name} is not UTF-8. Save it as UTF-8.") from error
+        if _JSON.match(text):
+            raise SetupError(
+                f"{self.path.name} is a JSON task file, and only Markdown plans can be run. "
+                "Write its tasks to Plans.md, each as `- [ ] T1: What to do`."
+            )
+        return Document(text, self._markers)
 
     def _parse(self, data: bytes) -> Document:
         """Like `_document`, but kept for the next call: a run ticks one file many times."""
@@ -102,16 +118,18 @@ class PlanFile:
         return self._parsed[1]
 
     def _set_states(self, document: Document, states: Mapping[str, Progress], *, reopen: bool) -> set[str]:
-        found = set()
+        found = {}
         for key in states:
             entry = document.by_key.get(key) or document.by_key.get(self._places.get(key, ""))
             if entry is None:
                 continue
             if (marker := entry.status.marker) and marker.state == "todo":
                 self._todo_spellings[key] = marker.text
+            was = entry.state
             edits.set_state(document, entry, states[key], self._todo_spellings.get(key), reopen=reopen)
-            found.add(key)
-        return found
+            found[key] = entry if "done" in (was, entry.state) else None
+        edits.update_containers(document, filter(None, found.values()))
+        return set(found)
 
     def _swap(self, old: bytes, new: bytes) -> bool:
         """Replace the file in one step, unless someone has changed it since it held `old`."""

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 
 from codex_worker.plan.markers import Mark
-from codex_worker.plan.task import OPEN, TaskState
+from codex_worker.plan.task import OPEN, TaskState, fold
 from codex_worker.plan.words import DEPENDS, ID_WORD, PHASE_WORD
 
 # An id is a stem, a number and a tail: `OPT-` `01` `.2a`. `#108` and `BR.A` are ids too.
@@ -17,7 +17,10 @@ _LEADING_ID = re.compile(
     r"(?P<close>[*`\])]*+)(?P<stop>[:：]|[.)](?!\w)| +[-–—](?= )|(?=\s|$))"
 )
 # Words that start titles and only look like ids.
-_NOT_AN_ID = re.compile(r"P\d|[23]D|2FA|S3|EC2|UTF-?8|ES\d+|HTTP\d|HTML5|CSS3|SHA-?\d+|MD5|MP[34]|\d{4}-\d\d-\d\d")
+_NOT_AN_ID = re.compile(
+    r"P\d|[23]D|2FA|S3|EC2|UTF-?8|ES\d+|HTTP\d|HTML5|CSS3|SHA-?\d+|MD5|MP[34]|\d{4}-\d\d-\d\d"
+    r"|[A-SU-Z]\d+[A-Z]|K8s|I18n|L10n|A11y"
+)
 # What may stand before an id: emoji, `[P]`, `[P1]`, `[US2]`.
 _FLAGS = re.compile(r"^(?:[^\w*`\[(#~\"'.<@$/「【（-]|`?\[(?:P|P\d|US\d+)\]`?)++")
 _NICKNAME = re.compile(r"[*`]*+([A-Za-z][A-Za-z0-9_-]{0,23})[*`]*+:[* ]")
@@ -55,6 +58,8 @@ _EDGES = " \t-–—:：|,;✅⬜☑✔⏳🚧🔄\ufe0f\u200b"
 @dataclass(slots=True)
 class Label:
     id: str = ""
+    id_word: str = ""
+    """What the id counts, folded: the `task` of "Task 3", or `issue` for "#108"."""
     title: str = ""
     note: str = ""
     """What follows a trailing marker, such as a commit or a date."""
@@ -93,11 +98,18 @@ class Label:
         rest = _TAG.sub(take, text)
         return rest if rest == text else _EMPTY_BRACKETS.sub("", rest)
 
+    def add_tags(self, other: "Label") -> None:
+        self.depends += other.depends
+        for name, values in other.tags.items():
+            self.tags.setdefault(name, []).extend(values)
+
     def take_title(self, text: str) -> None:
         """Record the title in `text`, and the id that leads it."""
         whole = text = tidy(text)
-        if not self.id:
+        if not self.id and (found := _leading_id(text)):
+            self.id_word = "issue" if found["id"].startswith("#") else fold(found["word"] or "")
             self.id, text = split_id(text)
+        self.parallel |= text.startswith("(P) ")  # cc-sdd's spelling
         self.title = tidy(re.sub(r"`?\[P\]`?", "", text)) or whole
 
 
@@ -139,12 +151,8 @@ def status_marker(text: str, start: int, markers: list[Mark], remarks: Container
 
 def split_id(text: str) -> tuple[str, str]:
     """The id that leads `text`, if one does, and the rest."""
-    flags = _FLAGS.match(text)
-    found = _LEADING_ID.match(text, flags.end() if flags else 0)
+    found = _leading_id(text)
     if not found:
-        return "", text
-    set_apart = found["word"] or found["stop"]
-    if not set_apart and (found["id"].isdigit() or _NOT_AN_ID.fullmatch(found["id"])):
         return "", text
     rest = text[found.end() :].strip()
     if found["open"].startswith("**") and "**" not in found["close"]:
@@ -157,6 +165,14 @@ def tidy(text: str) -> str:
     text = " ".join(text.split())
     text = text.rstrip(_EDGES) if re.match(r"-+\w", text) else text.strip(_EDGES)
     return text[2:-2].strip() if text.startswith("**") and text.find("**", 2) == len(text) - 2 else text
+
+
+def _leading_id(text: str) -> re.Match[str] | None:
+    flags = _FLAGS.match(text)
+    found = _LEADING_ID.match(text, flags.end() if flags else 0)
+    if not found or found["word"] or found["stop"]:
+        return found
+    return None if found["id"].isdigit() or _NOT_AN_ID.fullmatch(found["id"]) else found
 
 
 def _around(text: str, start: int, marker: Mark) -> tuple[str, str]:

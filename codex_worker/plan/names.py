@@ -6,27 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from operator import itemgetter
 
 from codex_worker.plan import words
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
+from codex_worker.plan.numbering import Natural, natural
 from codex_worker.plan.outline import Node
 from codex_worker.plan.task import OPEN, fold
-
-Natural = tuple[tuple[int, int, str], ...]
 
 _RANGE = re.compile(r" ?(?:\.{2,3}|[-–—~〜]| to | through ) ?")
 _NOTE = re.compile(r"\([^()]*\)")
 _SEPARATOR = re.compile(r"[,、;+&・]|<br ?/?>| and | / |(?<=\d)[/と](?=[a-z#]*-?\d)")
 _MENTION = re.compile(rf"(?:{words.PHASE_WORD}s? ?)?[a-z0-9#][a-z0-9#.*_~〜–-]*")
 _ID_WORD = re.compile(rf"^{words.ID_WORD}s? ?(?=#?\d|\b)")
-
-
-def natural(name: str) -> Natural:
-    """Sorts `2.9` before `2.10`."""
-    parts = re.findall(r"[0-9]{1,18}|[^\W\d_]+", name)
-    return tuple((0, int(part), "") if part.isdecimal() else (1, 0, part) for part in parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +39,12 @@ class Names:
         self._by_id: defaultdict[str, list[Entry]] = defaultdict(list)
         self._within: dict[str, dict[Node, list[Entry]]] = {}
         for task in document.tasks:
-            for holder in (*document.above(task), task):
+            for holder in (*filterfalse(document.is_task, task.above()), task):
                 self._members[holder].append(task)
         for entry in document.entries.values():
             # A finished phase often keeps only its heading.
             if entry in self._members or entry.status.state == "done":
-                names = entry.label.id, entry.label.nickname, document.ids.get(entry), entry.phase
-                for name in {fold(name) for name in names if name}:
-                    self._by_id[name].append(entry)
+                self._file(entry)
         self._repeats_ids = any(len(entries) > 1 for entries in self._by_id.values())
 
     def dependency(self, text: str, task: Entry) -> tuple[list[Entry], list[str]]:
@@ -65,15 +57,11 @@ class Names:
         found: list[Entry] = []
         lost = []
         for part in _parts(text):
-            if words.EVERYTHING_ABOVE.fullmatch(part):
-                found += [other for other in self._document.tasks if other.node.line < task.node.line]
-            elif (named := self._one(part, task)) is not None:
-                found += named
-            else:  # Prose around the ids, as in "T1 and T2 must be done", is no reference.
-                mentions = {word: self._one(word.rstrip(".-"), task, titles=False) for word in _MENTION.findall(part)}
-                mentions = {word: named for word, named in mentions.items() if re.search(r"[\d.-]\w|\d", word)}
-                found += [entry for named in mentions.values() for entry in named or ()]
-                lost += [word for word, named in mentions.items() if named is None] if mentions else [part]
+            for reference, named in self._references(part, task).items():
+                if named is None:
+                    lost.append(reference)
+                else:
+                    found += named
         return found, lost
 
     def viewpoint(self, texts: Iterable[str], task: Entry) -> Node | None:
@@ -87,18 +75,38 @@ class Names:
     def selector(self, text: str) -> list[Meaning]:
         """Each thing that `text` may mean."""
         text = _plain(text)
-        if meanings := self._meanings(text, titles=True):
-            return [Meaning(entry, self._members.get(entry, [])) for entry in meanings]
-        if (spread := self._spread(text, None)) is not None:
-            return [Meaning(None, spread)]
-        part = re.compile(rf"(?<!\w){re.escape(text)}(?![\w.])")
-        sections = (entry for entry in self._members if entry not in self._document.ids)
-        named = [entry for entry in sections if text and part.search(fold(entry.label.caption))]
-        return [Meaning(entry, self._members[entry]) for entry in named]
+        if not (named := self._meanings(text, titles=True)):
+            if (spread := self._spread(text, None)) is not None:
+                return [Meaning(None, spread)]
+            named = self._sections_with(text)
+        return [Meaning(entry, self._members.get(entry, [])) for entry in named]
 
     def known(self) -> list[str]:
         """The ids and headings that a mistyped selector may have meant."""
-        return [*self._document.ids.values(), *(e.label.caption for e in self._members if e not in self._document.ids)]
+        return [*self._document.ids.values(), *(section.label.caption for section in self._sections)]
+
+    @cached_property
+    def _sections(self) -> list[Entry]:
+        return list(filterfalse(self._document.is_task, self._members))
+
+    def _sections_with(self, text: str) -> list[Entry]:
+        part = re.compile(rf"(?<!\w){re.escape(text)}(?![\w.])")
+        return [section for section in self._sections if text and part.search(fold(section.label.caption))]
+
+    def _file(self, entry: Entry) -> None:
+        names = entry.label.id, entry.label.nickname, self._document.ids.get(entry), entry.phase
+        for name in {fold(name) for name in names if name}:
+            self._by_id[name].append(entry)
+
+    def _references(self, part: str, task: Entry) -> dict[str, list[Entry] | None]:
+        """The references in one member of a list, each with its tasks."""
+        if words.EVERYTHING_ABOVE.fullmatch(part):
+            return {part: [other for other in self._document.tasks if other.node.line < task.node.line]}
+        if (named := self._one(part, task)) is not None:
+            return {part: named}
+        # Prose around the ids, as in "T1 and T2 must be done", is no reference.
+        mentions = [word for word in _MENTION.findall(part) if re.search(r"[.-]\w|\d", word)]
+        return {word: self._one(word.rstrip(".-"), task, titles=False) for word in mentions} or {part: None}
 
     @cached_property
     def _by_title(self) -> dict[str, list[Entry]]:
@@ -134,15 +142,21 @@ class Names:
 
     def _spread(self, text: str, task: Entry | None) -> list[Entry] | None:
         """The tasks of a wildcard, a range, or a phase that only shows in the ids."""
-        name = _name(text)
-        if wildcard := re.fullmatch(r"(.+[.-])x|(.*\w[.-]?)\*|phase (\S+)", name):
-            prefix = wildcard[1] or wildcard[2] or f"{wildcard[3]}."
-            start, stop = (bisect_left(self._alphabetical, bound) for bound in (prefix, f"{prefix}\U0010ffff"))
-            matching = self._alphabetical[start:stop]
-            if found := self._tasks_of(entry for name in matching for entry in self._by_id[name]):
-                return found
+        return self._wildcard(_name(text)) or self._range(text, task)
+
+    def _wildcard(self, name: str) -> list[Entry]:
+        wildcard = re.fullmatch(r"(.+[.-])x|(.*\w[.-]?)\*|phase (\S+)", name)
+        if not wildcard:
+            return []
+        prefix = wildcard[1] or wildcard[2] or f"{wildcard[3]}."
+        start = bisect_left(self._alphabetical, prefix)
+        stop = bisect_left(self._alphabetical, f"{prefix}\U0010ffff")
+        return self._tasks_of(entry for name in self._alphabetical[start:stop] for entry in self._by_id[name])
+
+    def _range(self, text: str, task: Entry | None) -> list[Entry] | None:
         for dash in list(_RANGE.finditer(text))[:8]:
-            first, last = _name(text[: dash.start()]), _name(text[dash.end() :])
+            first = _name(text[: dash.start()])
+            last = _name(text[dash.end() :])
             # The end may leave out what it shares with the start: OPT-01〜07, 5.1-6, Phase 1-3.
             shared = [first[: number.start()] for number in re.finditer(r"\d+|(?<=[. ])[a-z]$", first)]
             for end in (prefix + last for prefix in ("", *shared)):
@@ -156,7 +170,7 @@ class Names:
         inside = [name for _, name in self._natural[start:stop]]
         meanings = [self._by_id[name] for name in inside]
         if not task:  # a selector passes over the archived tasks that once had these ids
-            meanings = [[e for e in named if e.status.state in OPEN] or named[:1] for named in meanings]
+            meanings = [[e for e in named if e.state in OPEN] or named[:1] for named in meanings]
         entries = [self._nearest(name, named, task) for name, named in zip(inside, meanings, strict=True)]
         return None if None in entries else self._tasks_of(filter(None, entries))
 

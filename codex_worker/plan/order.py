@@ -1,61 +1,38 @@
-"""The order that a plan implies without declaring it, and the search for cycles."""
+"""The order that a plan implies without declaring it."""
 
-import graphlib
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import json
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from itertools import groupby
 
+from codex_worker.plan import words
 from codex_worker.plan.document import Document
 from codex_worker.plan.entries import Entry
-from codex_worker.plan.names import natural
-from codex_worker.plan.task import Task
+from codex_worker.plan.numbering import Natural, Number, natural
+from codex_worker.plan.stages import Stages
 
+BY_WAVE = "the plan lists its waves"
 BY_FLAG = "the plan uses [P], so only neighbouring [P] tasks run side by side"
+BY_NUMBER = "the tasks are numbered, so they run one after another"
 BY_PHASE = "the plan declares no dependencies, so its phases run in order"
 
+_Path = tuple[tuple[Entry | None, Number], ...]
+"""The numbered sections above a task, outermost first."""
 
-@dataclass(frozen=True)
-class Stages:
-    """Groups of tasks that run one after another."""
 
-    rank: Mapping[str, int]
-    """By task id. A task outside every stage waits for none."""
-    why: str
-
-    @classmethod
-    def of(cls, document: Document, *, declared: bool) -> "Stages":
-        if follows_flags(document):
-            runs = groupby(document.tasks, lambda task: task.node.parent if task.label.parallel else task)
-            return cls({document.ids[task]: rank for rank, (_, run) in enumerate(runs) for task in run}, BY_FLAG)
-        return cls({} if declared else _by_phase(document), BY_PHASE)
-
-    def apply(self, tasks: Sequence[Task]) -> list[Task]:
-        """`tasks`, each also waiting for the stage before its own, counting only stages among `tasks`."""
-        pulled = self._pulled_forward(tasks)
-        staged = [task for task in tasks if task.id in self.rank and task.id not in pulled]
-        staged.sort(key=lambda task: self.rank[task.id])
-        ordered: dict[str, Task] = {}
-        before: tuple[str, ...] = ()
-        for _, group in groupby(staged, lambda task: self.rank[task.id]):
-            stage = list(group)
-            for task in stage if before else ():
-                depends = tuple(dict.fromkeys(task.depends + before)) if task.depends else before
-                ordered[task.id] = replace(task, depends=depends, inferred=self.why)
-            before = tuple(task.id for task in stage)
-        return [ordered.get(task.id, task) for task in tasks]
-
-    def _pulled_forward(self, tasks: Sequence[Task]) -> set[str]:
-        """Tasks that an earlier one says it needs. They leave their stage, or the inferred order would be a cycle."""
-        if not self.rank:
-            return set()
-        depends = {task.id: task.depends for task in tasks}
-        queue = [name for task in tasks for name in task.depends if self.rank[name] > self.rank[task.id]]
-        pulled = set()
-        while queue:
-            if (name := queue.pop()) not in pulled:
-                pulled.add(name)
-                queue += depends.get(name, ())
-        return pulled
+def infer_stages(document: Document, declaring: set[Entry]) -> Stages:
+    """The stages of a plan in which the tasks `declaring` name their dependencies."""
+    if waves := _waves(document):
+        return _stages(document, _by_wave(document, waves), BY_WAVE)
+    if follows_flags(document):
+        runs = _runs(document.tasks, lambda task: task.node.parent if task.label.parallel else task)
+        return _stages(document, runs, BY_FLAG)
+    outline = _Outline(document)
+    if declaring and not outline.outweighs(declaring):
+        return Stages()
+    why = BY_NUMBER if outline.serial else BY_PHASE
+    return _stages(document, outline.ranks(declaring), why, exempt=declaring)
 
 
 def follows_flags(document: Document) -> bool:
@@ -64,29 +41,108 @@ def follows_flags(document: Document) -> bool:
     return 2 * declaring < len(document.tasks) and any(task.label.parallel for task in document.tasks)
 
 
-def _by_phase(document: Document) -> dict[str, int]:
-    phases = {entry: phase.split() for entry in document.entries.values() if (phase := entry.phase)}
-    paths: dict[str, tuple[Entry, ...]] = {}
-    for task in document.tasks:
-        if path := tuple(entry for entry in (*document.above(task), task) if entry in phases):
-            paths[document.ids[task]] = path
-    numbers = {path: tuple(natural(phases[entry][1]) for entry in path) for path in paths.values()}
-    stages = list(numbers)
-    # Many plans put the newest phase on top. Numbers that restart or mix with letters give no order.
-    if len(set(numbers.values())) == len(stages) and len({(phases[p[0]][0], numbers[p][0][0][0]) for p in stages}) == 1:
-        stages.sort(key=numbers.__getitem__)
-    ranks = {path: rank for rank, path in enumerate(stages)}
-    return {name: ranks[path] for name, path in paths.items()}
+class _Outline:
+    """The order that the numbers of sections and tasks give."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._tasks = document.tasks
+        holders = {outer for task in self._tasks for outer in task.above()}
+        self._series = Counter(entry.number.word for entry in holders.union(self._tasks) if entry.number)
+        self._paths = {task: self._path(task) for task in self._tasks}
+        self.serial = {task for task in self._tasks if self._runs_alone(task)}
+        """The tasks whose own number gives them a stage of their own."""
+
+    def outweighs(self, declaring: set[Entry]) -> bool:
+        """Whether the numbers still count in a plan that declares some dependencies."""
+        return not self._document.has_markers and 2 * len(declaring) < len(self._tasks) <= 2 * len(self.serial)
+
+    def ranks(self, declaring: set[Entry]) -> dict[Entry, int]:
+        section_ranks = self._section_ranks()
+        tasks = sorted(section_ranks, key=section_ranks.__getitem__)
+        stages: dict[Entry, Hashable] = {}
+        stage: Hashable = None
+        for task in tasks:
+            if task not in declaring:  # else it joins the stage before it, and waits only for what it names
+                stage = task if task in self.serial else self._paths[task]
+            stages[task] = stage
+        ranks = _runs(tasks, stages.__getitem__)
+        return ranks if any(ranks.values()) else {}
+
+    def _section_ranks(self) -> dict[Entry, int]:
+        """The place of each task's section. One with no number follows all that is written above it."""
+        order = {path: rank for rank, path in enumerate(_in_order(self._paths.values()))}
+        ranks = {}
+        reached = -1
+        for task, path in self._paths.items():
+            if path:
+                ranks[task] = order[path]
+                reached = max(reached, order[path])
+            elif task in self.serial or not self._document.has_markers:
+                ranks[task] = reached
+        return ranks
+
+    def _path(self, task: Entry) -> _Path:
+        sections = [outer for outer in task.above() if (outer.is_heading or outer.phase) and not outer.node.is_title]
+        if task.phase:
+            sections.append(task)
+        path: _Path = tuple((section, number) for section in sections if (number := self._number(section)))
+        if not path and self._document.has_markers and task.number and "." in task.number.value:
+            return ((None, Number("", task.number.value.partition(".")[0])),)  # its phase shows only in its id
+        return path
+
+    def _number(self, entry: Entry) -> Number | None:
+        """Its number, unless it is the only one to count that word, as "Python 3: upgrade" is."""
+        number = entry.number
+        if number and (entry.phase or not number.word or self._series[number.word] > 1):
+            return number
+        return None
+
+    def _runs_alone(self, task: Entry) -> bool:
+        if not self._number(task) or any(words.PARALLEL.search(outer.name) for outer in task.above()):
+            return False
+        in_phase = self._paths[task] or any(outer.phase for outer in task.above())
+        return not (self._document.has_markers and in_phase)
 
 
-def find_cycle(tasks: Sequence[Task]) -> list[str]:
-    """Ids that each wait for the next, the first repeated at the end; empty when there is no cycle."""
-    # A tuple that many tasks share is one node, which keeps two large phases from making a quadratic graph.
-    graph: dict[Hashable, Sequence[Hashable]] = {task.id: [id(task.depends)] for task in tasks}
-    graph |= {id(task.depends): task.depends for task in tasks}
-    try:
-        graphlib.TopologicalSorter(graph).prepare()
-    except graphlib.CycleError as error:
-        members = [name for name in reversed(error.args[1][1:]) if isinstance(name, str)]
-        return [*members, members[0]]
-    return []
+def _in_order(paths: Iterable[_Path]) -> list[_Path]:
+    """By number, since many plans put the newest phase on top. As written where numbers restart or mix with letters."""
+    numbers: dict[_Path, tuple[Natural, ...]] = {}
+    for path in dict.fromkeys(filter(None, paths)):
+        numbers[path] = tuple(natural(number.value) for _, number in path)
+    series = {(path[0][1].word, path[0][1].value[0].isdecimal()) for path in numbers}
+    if len(series) == 1 and len(set(numbers.values())) == len(numbers):
+        return sorted(numbers, key=numbers.__getitem__)
+    return list(numbers)
+
+
+def _waves(document: Document) -> dict[str, int]:
+    """The wave of each id in Kiro's dependency graph: `{"waves": [{"tasks": ["1.1", "1.2"]}, ...]}`."""
+    ids = set(document.ids.values())
+    for block in document.outline.json_blocks:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):  # any other JSON
+            waves = {str(name): at for at, wave in enumerate(json.loads(block)["waves"]) for name in wave["tasks"]}
+            if 2 * len(ids.intersection(waves)) >= len(ids):
+                return waves
+    return {}
+
+
+def _by_wave(document: Document, waves: Mapping[str, int]) -> dict[Entry, int]:
+    """A task in no wave, such as a checkpoint, follows all that is written above it."""
+    size = len(document.tasks) + 1  # leaves room for every such task between two waves
+    ranks = {}
+    reached = -size
+    for task, name in document.ids.items():
+        ranks[task] = waves[name] * size if name in waves else reached + 1
+        reached = max(reached, ranks[task])
+    return ranks
+
+
+def _runs(tasks: Iterable[Entry], stage_of: Callable[[Entry], object]) -> dict[Entry, int]:
+    """A rank for each task, which neighbours of one stage share."""
+    return {task: rank for rank, (_, run) in enumerate(groupby(tasks, stage_of)) for task in run}
+
+
+def _stages(document: Document, ranks: Mapping[Entry, int], why: str, exempt: Iterable[Entry] = ()) -> Stages:
+    ids = document.ids
+    return Stages({ids[task]: rank for task, rank in ranks.items()}, why, frozenset(ids[task] for task in exempt))

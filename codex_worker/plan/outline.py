@@ -18,6 +18,7 @@ MAX_LINE = 20_000
 
 _BULLET = re.compile(r"\s*(?:[-*+•・]|\d{1,9}[.)])\s*")
 _LOOSE_BULLET = re.compile(r"^( *+)(?:[•・] *|[-*+](?=\[[ xX]?\])|(?=\[[ xX]\] ))")
+_FENCE = re.compile(r"\s*+(?P<fence>`{3,}+(?!.*`)|~{3,}+) *(?P<info>\S*)")
 _HASHES = re.compile(r"\s*#+\s")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _CODE_OR_COMMENT = re.compile(r"`[^`]*+`|(<!--.*?(?:-->|$))")
@@ -40,6 +41,21 @@ class Node:
     """The lines of its own paragraphs, after the first line."""
     block: int = -1
     """The first line of the list or table that holds it."""
+    ordinal: str = ""
+    """The number of an item in a numbered list."""
+    is_title: bool = False
+    """It is the `#` heading that holds all other headings."""
+
+    @property
+    def span(self) -> range:
+        return range(self.line, self.end)
+
+    def adopt(self, nodes: list["Node"]) -> None:
+        """Become the parent of the siblings that follow."""
+        for node in nodes:
+            node.parent = self
+            self.children.append(node)
+            self.end = node.end
 
     def ancestors(self) -> Iterator["Node"]:
         """Innermost first, down to the root."""
@@ -57,6 +73,7 @@ class Outline:
         self.nodes: list[Node] = []
         self.skipped: list[tuple[range, str]] = []
         """Lines that Markdown sets apart, though their writer may not have meant it to."""
+        self.json_blocks: list[str] = []
         self._sections = [(0, self.root)]
         self._items: list[Node] = []
         self._lists: list[int] = []
@@ -68,24 +85,29 @@ class Outline:
             raise SetupError(f"The plan nests more than {MAX_DEPTH} levels deep. Flatten its lists.")
         for token in tokens:
             self._visit(token)
+        top = [node for node in self.root.children if node.kind == "heading"]
+        if len(top) == 1 and self._sections[1][0] == 1:
+            top[0].is_title = True
 
     def cells(self, line: int, expected: int | None = None) -> list[tuple[int, int]]:
         """The spans of a row's cells. A pipe in a code span is text where that makes the row fit its header."""
         spans = _split(self.lines[line], _CELL)
         return spans if expected in (None, len(spans)) else _split(self.lines[line], _CELL_WITH_CODE)
 
+    def first_cell(self, line: int) -> str:
+        spans = self.cells(line)
+        return self.lines[line][slice(*spans[0])].strip() if spans else ""
+
     def _source(self) -> str:
-        """The text for the parser: no front matter, and the bullets that people type in haste made regular."""
+        """The text for the parser: no front matter, and what people type in haste made regular."""
         lines = [_LOOSE_BULLET.sub(r"\1- ", _COLOUR.sub("", line)) for line in self.lines]
-        if lines and lines[0].strip() == "---" and re.match(r"\s*[\w-]+:", "\n".join(lines[1:4])):
-            self._resume = next((at + 1 for at in range(1, len(lines)) if lines[at].strip() == "---"), 0)
-            lines[: self._resume] = [""] * self._resume
+        self._resume = _end_of_front_matter(lines)
+        lines[: self._resume] = [""] * self._resume
+        for at in _inner_fences(lines):
+            lines[at] = re.sub("[`~]", "'", lines[at])
         for at, line in enumerate(lines):
-            # `Phase 2: Storage` above a list is a heading to its writer. Markdown adds it to the item before it.
-            if line[:1] not in " #-+|>" and PHASE.match(fold(line[:40])) and not line.startswith("* "):
-                following = next(filter(str.strip, lines[at + 1 : at + 3]), "")
-                if re.match(r"\s*(?:[-*+]|\d+\.) ", following):
-                    lines[at] = f"###### {line}"
+            if _is_bare_phase(line, lines[at + 1 : at + 3]):
+                lines[at] = f"###### {line}"
         return "\n".join(lines) + "\n"
 
     def _visit(self, token: Token) -> None:
@@ -96,30 +118,39 @@ class Outline:
             case "bullet_list_close" | "ordered_list_close":
                 self._lists.pop()
             case "list_item_open":
-                self._items.append(self._item(first, end))
+                self._items.append(self._item(first, end, token.info))
             case "list_item_close":
                 self._items.pop()
-            case _ if first < self._resume:
-                pass
+            case _ if first >= self._resume:
+                self._visit_text(token, range(first, end))
+                self._visit_verbatim(token, range(first, end))
+
+    def _visit_text(self, token: Token, lines: range) -> None:
+        match token.type:
             case "heading_open" if not self._items:
-                self._heading(first, int(token.tag[1]))
+                self._heading(lines.start, int(token.tag[1]))
             case "table_open":
-                self._table = first
-                for line in range(first + 2, end):
+                self._table = lines.start
+                for line in lines[2:]:
                     self._row(line)
             case "paragraph_open":
-                for line in range(first, end):
+                for line in lines:
                     self._prose(line)
+
+    def _visit_verbatim(self, token: Token, lines: range) -> None:
+        opener = lines.start + 1
+        match token.type:
             case "blockquote_open":
-                self._resume = end
-                self.skipped.append((range(first, end), "is in a quotation"))
+                self._resume = lines.stop
+                self.skipped.append((lines, "is in a quotation"))
             case "code_block":
-                self.skipped.append((range(first, end), "is indented as code"))
-            case "fence" if end - first < token.content.count("\n") + 2:
-                self.skipped.append((range(first, end), f"is in the code fence that line {first + 1} never closes"))
-            case "html_block" if token.content.lstrip().startswith("<!--") and "-->" not in token.content:
-                if not self._skip_comment(first):
-                    self.skipped.append((range(first, end), f"is in the comment that line {first + 1} never closes"))
+                self.skipped.append((lines, "is indented as code"))
+            case "fence" if len(lines) < token.content.count("\n") + 2:
+                self.skipped.append((lines, f"is in the code fence that line {opener} never closes"))
+            case "fence" if token.info.strip() == "json":
+                self.json_blocks.append(token.content)
+            case "html_block" if _is_open_comment(token.content) and not self._skip_comment(lines.start):
+                self.skipped.append((lines, f"is in the comment that line {opener} never closes"))
 
     @property
     def _owner(self) -> Node:
@@ -143,11 +174,12 @@ class Outline:
         self._sections.append((level, self._add(Node("heading", line, len(self.lines), start))))
         self._table = -1
 
-    def _item(self, line: int, end: int) -> Node:
+    def _item(self, line: int, end: int, ordinal: str) -> Node:
         if line < self._resume or line == self._owner.line:
             return self._owner
         bullet = _BULLET.match(self.lines[line])
-        return self._add(Node("item", line, end, bullet.end() if bullet else 0, block=self._lists[-1]))
+        start = bullet.end() if bullet else 0
+        return self._add(Node("item", line, end, start, block=self._lists[-1], ordinal=ordinal))
 
     def _row(self, line: int) -> None:
         if line >= self._resume:
@@ -180,6 +212,39 @@ class Outline:
                 self._resume = at + 1
                 return True
         return False
+
+
+def _end_of_front_matter(lines: list[str]) -> int:
+    if lines and lines[0].strip() == "---" and re.match(r"\s*[\w-]+:", "\n".join(lines[1:4])):
+        return next((at + 1 for at in range(1, len(lines)) if lines[at].strip() == "---"), 0)
+    return 0
+
+
+def _inner_fences(lines: list[str]) -> Iterator[int]:
+    """The fences of code blocks within a block of Markdown, whose writer did not make the outer fence longer."""
+    fences = ((at, fence) for at, line in enumerate(lines) if (fence := _FENCE.match(line)))
+    for _, opener in fences:
+        nests = opener["info"] in ("markdown", "md")
+        inner: list[int] = []
+        for at, fence in fences:
+            if not fence["fence"].startswith(opener["fence"]):
+                continue
+            if len(inner) % 2 or (nests and fence["info"]):
+                inner.append(at)
+            elif not fence["info"]:
+                yield from inner
+                break
+
+
+def _is_bare_phase(line: str, following: list[str]) -> bool:
+    """`Phase 2: Storage` above a list is a heading to its writer. Markdown adds it to the item before it."""
+    if line[:1] in " #-+|>" or line.startswith("* ") or not PHASE.match(fold(line[:40])):
+        return False
+    return bool(re.match(r"\s*(?:[-*+]|\d+\.) ", next(filter(str.strip, following), "")))
+
+
+def _is_open_comment(html: str) -> bool:
+    return html.lstrip().startswith("<!--") and "-->" not in html
 
 
 def _parser() -> MarkdownIt:

@@ -18,6 +18,8 @@ class PlanOverview:
     """What `run` would take, given the same selectors."""
     left_out: list[Task]
     """The open tasks among the selectors that run only when named."""
+    unordered: list[Task]
+    """The selected tasks about whose order the plan says nothing."""
     warnings: list[str]
 
 
@@ -26,6 +28,6 @@ def read_plan(project: Path, selectors: Sequence[str] = (), plan_file: str | Non
     config = Config.load(project)
     path = plan_file or config.plan
     plan = PlanFile(project / path, config.markers).read()
-    # `select` refuses a cycle. A look at the whole plan shows it as a warning.
+    # What makes `select` refuse a plan is only a warning in a look at the whole of it.
     selected = plan.select(selectors) if selectors else [task for task in plan.tasks if task.runs_unasked]
-    return PlanOverview(path, plan.tasks, selected, plan.left_out(selectors), plan.warnings)
+    return PlanOverview(path, plan.tasks, selected, plan.left_out(selectors), plan.unordered(selected), plan.warnings)

@@ -69,7 +69,7 @@ class Task:
         key = key_of(text)
         name = f"{slug(title) or 'task'}-{key[:4]}"
         body = "\n".join(rest).strip("\n")
-        return cls(name, key, title.strip(), body, verify=verify_commands(f"{title}\n{body}"))
+        return cls(name, key, title.strip(), body, verify=verify_commands(title, body))
 
 
 def fold(text: str) -> str:

@@ -15,16 +15,23 @@ _BULLET = re.compile(r"\s*+(?:[-*+]|\d+[.)]) +(?:\[[ xX]\] +)?")
 _FENCE = re.compile(r"\s*+(?P<fence>`{3,}+(?!.*`)|~{3,}+) *(?P<language>\w*)")
 _COMMENT = re.compile(r"`[^`\n]*+`|(?P<comment><!--.*?(?:-->|\Z))", re.DOTALL)
 _SHELLS = ("", "sh", "bash", "shell", "zsh")
-# In "Verify: `config.json` is written", the code is the subject of a sentence.
-_NAME = re.compile(r"(?!\./)\S*[A-Z._/(<@]\S*|(?:GET|POST|PUT|PATCH|DELETE) .*|[\w.]+\(.*\)")
+# A list of files may say "Verify: `src/cart.py`" next to "Create:" and "Modify:".
+_FILE = re.compile(r"(?!\./)\S+(?:\.(?!sh$)[a-z]{1,5}|/)(?::[\d-]+)?")
+# In "Verify: `CartTotal` is exported", the code is the subject of a sentence.
+_NAME = re.compile(r"(?!\./|\S+\.sh$)[^\sA-Z._/(<@]*+\S++|(?:GET|POST|PUT|PATCH|DELETE) .*|[\w.]++\(.*\)")
 
 
-def verify_commands(text: str) -> tuple[str, ...]:
-    if "verify" not in text.lower():
-        return ()
+def verify_commands(*texts: str) -> tuple[str, ...]:
+    """The commands in the parts of a task, each once."""
+    mentioning = [text for text in texts if "verify" in text.lower()]
+    return tuple(dict.fromkeys(command for text in mentioning for command in _commands(_lines(text))))
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Without comments, and without the signs of a quotation."""
     text = _COMMENT.sub(lambda found: "" if found["comment"] else found[0], text)
-    lines = (line.lstrip("> ") if line.lstrip().startswith(">") else line for line in text.split("\n"))
-    return tuple(dict.fromkeys(_commands(lines)))
+    for line in text.split("\n"):
+        yield re.sub(r"^\s*+> ?", "", line)
 
 
 def _commands(lines: Iterator[str]) -> Iterator[str]:
@@ -64,6 +71,5 @@ def _inline(line: str, at: int) -> list[str]:
         spans.append(code["code"].strip().removeprefix("$ "))
         joint = _AND.match(line, code.end())
         at = joint.end() if joint else code.end()
-    if re.search(r"\w", line[at:]):
-        return [span for span in spans if span and not _NAME.fullmatch(span)]
-    return [span for span in spans if span]
+    no_command = _NAME if re.search(r"\w", line[at:]) else _FILE
+    return [span for span in spans if span and not no_command.fullmatch(span)]

@@ -50,3 +50,11 @@ def test_a_plan_of_plain_bullets_is_told_what_a_task_looks_like(tmp_path, capsys
 def test_a_sentence_in_place_of_an_id_is_pointed_to_the_task_option(read):
     with pytest.raises(SetupError, match="--task TEXT"):
         read(PLAN).select(["Add a login page"])
+
+
+def test_another_file_with_an_unknown_order_and_work_for_a_person(tmp_path, capsys):
+    (tmp_path / "todo.md").write_text("- [ ] T1 a\n- [ ] T2 b\n- [ ] T3 Deploy it\n- [ ] T4 c (optional)\n")
+    show_plan(tmp_path, [], as_json=False, plan_file="todo.md")
+    shown = capsys.readouterr().out
+    assert "The order is unknown for T1, T2," in shown and "todo.md: 3 open, 1 optional." in shown
+    assert "Work for a person, run only when named by id:\n  T3  Deploy it\n" in shown

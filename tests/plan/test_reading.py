@@ -63,6 +63,7 @@ def test_spellings(read, line, state):
         "Remove what depends on lodash",
         "2FA for admins",
         "404 page",
+        "E2E tests for the cart",
         "--force should ask first",
     ],
 )
@@ -134,7 +135,7 @@ def test_what_is_not_a_task(read):
 )
 def test_checkboxes_passed_over_are_reported(read, text, warning):
     plan = read(text)
-    assert not plan.select([]) and warning in plan.warnings[0]
+    assert not any(task.open for task in plan.tasks) and warning in plan.warnings[0]
 
 
 def test_containers_criteria_and_bodies(read):

@@ -40,6 +40,7 @@ def test_commands(read, body, expected):
         "Verify: the page loads after `npm start`",
         "Verify: `config.json` is written",
         "Verify: `GET /orders` returns 200",
+        "- Verify: `tests/test_cart.py`",
         "Explain ``the line. Verify: `make` `` in the manual",
         "```\nVerify: `make`\n```",
         "<!--\nVerify: `make`\n-->",
