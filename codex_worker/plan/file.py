@@ -14,6 +14,7 @@ from codex_worker.plan.markers import Markers
 from codex_worker.plan.plan import Plan
 from codex_worker.plan.task import Progress, Task, TaskState
 from codex_worker.plan.tools import spec_files, task_files
+from codex_worker.plan.watch import Watch
 from codex_worker.text import one_line, read_bytes
 
 BOM = "\ufeff".encode()
@@ -28,15 +29,24 @@ class PlanFile:
         self.path = Path(path)
         self._markers = Markers(markers or {})
         self._lock = threading.Lock()
+        self._watch = Watch(self.path)
         self._parsed: tuple[bytes, Document] | None = None
         self._places: dict[str, str] = {}
         self._todo_spellings: dict[str, str] = {}
 
     def read(self) -> Plan:
-        if not self.path.exists():
-            raise SetupError(f"There is no {self.path.name} in {self.path.parent}. {self._advice()}")
         with self._lock:
-            return self._plan(self._parse(read_bytes(self.path)))
+            self._watch.was_read(None)
+            if not self.path.exists():
+                raise SetupError(f"There is no {self.path.name} in {self.path.parent}. {self._advice()}")
+            data = read_bytes(self.path)
+            self._watch.was_read(data)
+            return self._plan(self._parse(data))
+
+    def edited(self) -> bool:
+        """Whether the file has changed since the last `read`, other than by `mark`. Cheap enough to poll."""
+        with self._lock:
+            return self._watch.changed()
 
     def parse(self, data: bytes) -> Plan:
         """The plan that this file would hold if `data` were its content."""
@@ -63,6 +73,7 @@ class PlanFile:
                 new = _encode("".join(document.lines), like=old)
                 if new == old or self._swap(old, new):
                     self._parsed = new, document
+                    self._watch.was_rewritten(old, new)
                     return found
             return set()
 

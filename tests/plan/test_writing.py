@@ -205,3 +205,22 @@ def test_the_file_is_reopened_only_on_request(write):
     file = write("- [x] a\n- [ ] b cc:blocked\n")
     file.mark({task.key: "todo" for task in file.read().tasks}, reopen=True)
     assert text_of(file) == "- [ ] a\n- [ ] b cc:blocked\n"
+
+
+@pytest.mark.parametrize("settle_seconds", [0, 60])
+def test_edits_are_noticed_but_not_our_own_marks(write, monkeypatch, settle_seconds):
+    monkeypatch.setattr("codex_worker.plan.watch._SETTLE_SECONDS", settle_seconds)
+    file = write("- [ ] a\n- [ ] b\n")
+    a, b = file.read().tasks
+    file.mark({a.key: "done"})
+    assert not file.edited() and not file.edited()
+    file.path.write_text("- [x] a\n- [ ] b\n- [ ] c\n")
+    assert file.edited()
+    file.mark({b.key: "done"})
+    assert file.edited()
+    file.path.write_bytes(b"\xff")
+    with pytest.raises(SetupError):
+        file.read()
+    assert not file.edited()
+    file.path.write_text("- [ ] a\n")
+    assert file.edited()
