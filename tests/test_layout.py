@@ -6,7 +6,7 @@ import codex_worker
 PACKAGE = Path(codex_worker.__file__).parent
 LAYERS = [
     *("plan", "repo", "briefing", "codex", "toolchains", "gates", "screen", "review", "publish", "pipeline"),
-    *("doctor", "api", "testing", "cli"),
+    *("onboarding", "api", "testing", "cli"),
 ]
 
 

@@ -26,6 +26,11 @@ _SOCKET_REFUSED = r"(?:connect|listen) EPERM|(?:socket|\.sock|dial unix)(?:.*\n)
 _NESTING_REFUSED = (
     r"no new privileges|No usable sandbox|building bubblewrap|(?:bwrap|unshare|mount): .*(?:permi|superuser)"
 )
+_NEEDS_POSTGRES = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W.{0,30}\b5432\b|\.s\.PGSQL|\bP1001\b|PG::ConnectionBad")
+_POSTGRES_RECIPE = (
+    "The tests look for Postgres. Give the gate a server of its own, so that gates stay parallel: "
+    'see "A database for each gate" in docs/gates.md.'
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,10 @@ class Remedy:
 
 def sandbox_advice(report: GateReport) -> str | None:
     """Where the output shows that the sandbox made a gate fail, the setting that would mend it."""
-    return " ".join(one_line(str(remedy), 600) for remedy in remedies(report)) or None
+    advice = [one_line(str(remedy), 600) for remedy in remedies(report)]
+    if any(_NEEDS_POSTGRES.search(result.output) for result in report.results if not result.passed):
+        advice.insert(0, _POSTGRES_RECIPE)
+    return " ".join(advice) or None
 
 
 def remedies(report: GateReport) -> list[Remedy]:
@@ -55,37 +63,44 @@ def remedies(report: GateReport) -> list[Remedy]:
 
 def _remedies(result: GateResult) -> Iterator[Remedy]:
     name, output = result.name, result.output
-
-    def lines(pattern: str) -> str:
-        return "\n".join(line for line in output.split("\n") if re.search(pattern, line, re.IGNORECASE))
-
     withheld = os.environ.keys() - variables.toolchain(browsers=True).keys() - {"HOME", "TMPDIR", "PWD", "CI"}
-    if needed := sorted(withheld.intersection(re.findall(r"\b[A-Z][A-Z0-9_]+\b", lines(_MISSING)))):
+    if needed := sorted(withheld.intersection(re.findall(r"\b[A-Z][A-Z0-9_]+\b", _lines(_MISSING, output)))):
         yield Remedy(name, "needs a variable that the sandbox withholds", "env", needed)
     if name == SETUP:
         return
-    paths = [
-        Path(quoted or bare) for line in lines(_WRITE_REFUSED).split("\n") for quoted, bare in _PATH.findall(line)[-1:]
-    ]
+    yield from _for_writes(name, output)
+    yield from _for_connections(name, output)
+    if _lines(_NESTING_REFUSED, output):
+        yield Remedy(name, "needs privileges, or a sandbox of its own, and can have neither", "sandbox", False)
+
+
+def _for_writes(name: str, output: str) -> Iterator[Remedy]:
+    refusals = _lines(_WRITE_REFUSED, output).split("\n")
+    paths = [Path(quoted or bare) for line in refusals for quoted, bare in _PATH.findall(line)[-1:]]
     if any(".git" in path.parts for path in paths):
         yield Remedy(name, "writes to the git directory, which the sandbox forbids", "sandbox", False)
     if folders := sorted({_folder_for(path) for path in paths} - {os.sep}):
         yield Remedy(name, "writes outside its worktree, which the sandbox forbids", "writable", folders)
-    if refusals := lines(_PROXY_REFUSED):
+
+
+def _for_connections(name: str, output: str) -> Iterator[Remedy]:
+    if refusals := _lines(_PROXY_REFUSED, output):
         domains = sorted(set(_DOMAIN.findall(refusals)))
         yield Remedy(name, "calls a host that the sandbox blocks", "network", domains or True)
-    if lines(_NO_ROUTE):  # a client that ignores the proxy, which a list of domains would not help
+    if _lines(_NO_ROUTE, output):  # a client that ignores the proxy, which a list of domains would not help
         yield Remedy(name, "needs the network, which the sandbox cuts off", "network", True)
     if re.search(_SOCKET_REFUSED, output, re.IGNORECASE):
         yield Remedy(name, "uses a Unix socket, which the sandbox forbids", "network", True)
-    if refusals := lines(_CONNECTION_REFUSED):
+    if refusals := _lines(_CONNECTION_REFUSED, output):
         ports = set(map(int, _LOCAL_PORT.findall(refusals)))
         if served := ports & _ports_in_use(ports):
             yield Remedy(name, f"needs this machine's port {min(served)}, which the sandbox hides", "network", True)
         elif not ports:
             yield Remedy(name, "may need a server on this machine, which the sandbox hides", "network", True)
-    if lines(_NESTING_REFUSED):
-        yield Remedy(name, "needs privileges, or a sandbox of its own, and can have neither", "sandbox", False)
+
+
+def _lines(pattern: str, output: str) -> str:
+    return "\n".join(line for line in output.split("\n") if re.search(pattern, line, re.IGNORECASE))
 
 
 def _folder_for(path: Path) -> str:

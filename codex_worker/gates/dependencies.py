@@ -57,7 +57,7 @@ class Dependencies:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._repo = environment.repo
-        self._pool = WorktreePool(self._repo, "lock")  # type: ignore[arg-type, unused-ignore]
+        self._pool = WorktreePool(self._repo, "lock")
         self._locking = anyio.Lock()
         self._results: dict[str, dict[str, Blob | None]] = {}
 

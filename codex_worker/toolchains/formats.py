@@ -66,7 +66,7 @@ class Toml:
         return tomllib.loads(text.removeprefix("\ufeff"))
 
     def _write(self, text: str, lists: dict[Keys, Any], theirs: str) -> str:
-        import tomlkit  # type: ignore[import-not-found, unused-ignore]
+        import tomlkit
 
         document = tomlkit.parse(text)
         as_written = dict(_select(tomlkit.parse(theirs), self.lists))

@@ -137,7 +137,7 @@ async def test_a_c_file_beside_a_go_module_changes_cgos_flags_and_sets_nothing_u
     assert token == later_token and flags != later_flags
 
 
-@pytest.mark.parametrize("output", ["dist/a", "lib/a", "src/a_pb2.py"])
+@pytest.mark.parametrize("output", ["dist/a", "lib/a", "bin/a", "src/a_pb2.py"])
 async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gated, output):
     gated.commit({"src/a.txt": "good", ".gitignore": "lib\n"})
     setup = f"mkdir -p {output.partition('/')[0]} && cp src/*.txt {output}"

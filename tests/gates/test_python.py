@@ -10,6 +10,7 @@ import zipfile
 
 import pytest
 
+from codex_worker.errors import SetupError
 from codex_worker.gates import GateJob
 from codex_worker.gates.runner import Unwatched
 
@@ -329,3 +330,23 @@ async def test_the_scratch_folder_of_pip_install_does_not_have_setup_run_for_eve
     setup = "mkdir -p build/bdist.linux-x86_64 && cp -R src build/lib && mktemp > token"
     first = await gated.fails("cat token; false", setup=setup)
     assert await gated.fails("cat token; false", setup=setup, commit=gated.propose(BREAK)) == first
+
+
+async def test_a_package_that_the_lock_file_lacks_cannot_be_imported(gated):
+    gated.commit(FILES | {"uv.lock": '[[package]]\nname = "locked"\n'})
+    site = make_venv(gated.root / ".venv", gated.root)
+    for name in ("locked", "stray"):
+        (site / f"{name}-1.0.dist-info").mkdir()
+        (site / f"{name}-1.0.dist-info/RECORD").write_text(f"{name}.py,,\n")
+        (site / f"{name}.py").write_text("")
+    await gated.passes(f"python3 -c 'import locked' && python3 {TEST} && ! python3 -c 'import stray'")
+    assert "AssertionError" in await gated.fails(f"python3 {TEST}", commit=gated.propose(BREAK))
+    declares = gated.propose({"pyproject.toml": PYPROJECT + 'dependencies = ["stray"]\n'})
+    await gated.passes("python3 -c 'import stray'", commit=declares)
+
+
+async def test_a_detected_tool_that_cannot_be_had_is_a_setup_problem(gated, wheels):
+    gated.commit(FILES | {"requirements-dev.txt": "ruff\n", "ruff.toml": ""})
+    make_venv(gated.root / ".venv", gated.root)
+    with pytest.raises(SetupError, match="The gates need ruff"):
+        await gated.check()

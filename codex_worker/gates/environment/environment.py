@@ -26,6 +26,8 @@ from codex_worker.repo.worktree import Worktree
 from codex_worker.toolchains import TOOLCHAINS
 from codex_worker.toolchains.tree import Tree
 
+_LITTER = (".DS_Store", *(pattern for toolchain in TOOLCHAINS for pattern in toolchain.litter))
+
 
 class Environment:
     """One serves all the workers and gates of a run, so that the checkout is surveyed once."""
@@ -107,6 +109,7 @@ class Environment:
     async def _reset(self, worktree: Worktree, commit: str) -> bool:
         intact = await run_sync(self._sweep, worktree)
         await worktree.reset(commit)
+        worktree.ignore(_LITTER)
         return intact
 
     def _sweep(self, worktree: Worktree) -> bool:

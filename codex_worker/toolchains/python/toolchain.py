@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from anyio.to_thread import run_sync
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from codex_worker.toolchains.base import Kind, Toolchain, Variables
@@ -245,13 +246,13 @@ class Python(Toolchain):
         local = {name for project in (*everyone, *overlay.projects) for name in (project.name, *project.sourced)}
         missing = lacking(overlay.projects, base, local)
         theirs = [Project(self.checkout.root / project.folder.relative_to(tree)) for project in overlay.projects]
-        new = missing and missing - lacking(theirs, base, local)
+        new = missing - lacking(theirs, base, local) if missing else set()
         # An environment that only happens to be on PATH says nothing of what the user has chosen to go without.
         in_use = overlay.folder in self._own or any(project.name in base.installed for project in theirs)
         if in_use and modified_at(*base.sites) >= modified_at(
             *(self.checkout.root / path for path in site.tree.tracked(self.manifests))
         ):
-            missing = new
+            missing = new | {each for each in missing if canonicalize_name(Requirement(each).name) in TOOLS}
         return missing, bool(new) and in_use and base.is_venv
 
 

@@ -20,6 +20,7 @@ from codex_worker.errors import SetupError
 from codex_worker.repo.worktree import Worktree
 from codex_worker.toolchains.python.interpreters import Interpreter, distributions
 from codex_worker.toolchains.python.projects import Project
+from codex_worker.toolchains.python.undeclared import visible_sites
 from codex_worker.toolchains.reading import ask, parsed, table, text_of
 from codex_worker.toolchains.site import Site
 from codex_worker.toolchains.tree import Tree
@@ -37,40 +38,44 @@ class Overlay:
     """Those that it serves, its own first."""
 
     def make(self, site: Site, checkout: Tree) -> None:
-        tree, top = site.worktree.path, self.projects[0]
+        tree = site.worktree.path
         if self.venv.is_relative_to(tree):
             site.provided.installed.append(name := str(self.venv.relative_to(tree)))
             site.worktree.clear(name)
-        self._lay_over_base(redirect_folder(site.worktree))
-        packages = [project for project in self.projects if project.name]
-        for project in packages:
+        scratch = site.worktree.folder / "borrowed" / self.folder / ".sites"
+        self._lay_over_base(redirect_folder(site.worktree), visible_sites(self.base, self.projects, scratch))
+        self._link_programs()
+        for project in (project for project in self.projects if project.name):
             users_own = Project(checkout.root / project.folder.relative_to(tree))
-            if info := self.base.installed.get(project.name):
-                same_version = project.version in ("", self.base.version_of(project.name))
-                if not same_version or project.entry_points not in (None, _entry_points(info)):
-                    self._describe(project, info)
-            elif project is top or top.has_member(project) or len(packages) == 1:  # others may share a module's name
-                self._add(project, users_own)
-            for name in project.version_files:  # written as the user installed it, and ignored
-                source, target = (users_own.folder / name).resolve(), project.folder / name
-                generated = source.is_relative_to(checkout.root) and source.is_file() and not checkout.tracks(source)
-                if generated and target.resolve() == target and target.parent.is_dir() and not target.exists():
-                    shutil.copy(source, target)
-                    site.provided.installed.append(str(target.relative_to(tree)))
+            self._install(project, users_own)
+            _copy_version_files(site, checkout, project, users_own)
+
+    def _install(self, project: Project, users_own: Project) -> None:
+        top = self.projects[0]
+        if info := self.base.installed.get(project.name):
+            same_version = project.version in ("", self.base.version_of(project.name))
+            if not same_version or project.entry_points not in (None, _entry_points(info)):
+                self._describe(project, info)
+        # Any other may share a module's name with one of these.
+        elif project is top or top.has_member(project) or sum(bool(each.name) for each in self.projects) == 1:
+            self._add(project, users_own)
 
     @cached_property
     def _site(self) -> Path:
         return site_of(self.venv)[0]
 
-    def _lay_over_base(self, redirect: Path) -> None:
+    def _lay_over_base(self, redirect: Path, sites: list[Path]) -> None:
         base, venv = self.base, self.venv
         ask(base.executable, "-B", "-I", "-S", "-m", "venv", "--without-pip", venv, cwd=redirect)
         if not site_of(venv):
             raise SetupError(f"{base.executable} cannot make a venv. Check that `-m venv --without-pip` works with it.")
         (venv / ".gitignore").write_text("*\n")
-        steps = [f"site.addsitedir({str(site)!a})" for site in base.sites]
+        steps = [f"site.addsitedir({str(site)!a})" for site in sites]
         steps += [f"sys.path.append({str(redirect)!a})", "import _codex_worker_moves"]
         (self._site / "zz-codex-worker.pth").write_text(f"import site, sys; {'; '.join(steps)}\n")
+
+    def _link_programs(self) -> None:
+        base, venv = self.base, self.venv
         for program in base.scripts.iterdir() if base.scripts.is_dir() else ():
             own = venv / "bin" / program.name
             if os.path.lexists(own) or not program.is_file() or not os.access(program, os.R_OK | os.X_OK):
@@ -178,6 +183,16 @@ def write_redirect(folder: Path, moves: dict[Path, Path]) -> None:
     }
     for name, text in modules.items():
         (folder / f"{name}.py").write_text(text)
+
+
+def _copy_version_files(site: Site, checkout: Tree, project: Project, users_own: Project) -> None:
+    """They were written as the user installed the project, and git ignores them."""
+    for name in project.version_files:
+        source, target = (users_own.folder / name).resolve(), project.folder / name
+        generated = source.is_relative_to(checkout.root) and source.is_file() and not checkout.tracks(source)
+        if generated and target.resolve() == target and target.parent.is_dir() and not target.exists():
+            shutil.copy(source, target)
+            site.provided.installed.append(str(target.relative_to(site.worktree.path)))
 
 
 def _entry_points(info: Path) -> dict[str, dict[str, str]]:
