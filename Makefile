@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-wheel test-claude test-old-codex test-toolchains test-cluster soak bench pictures skills
+.PHONY: demo test lint test-wheel test-login test-claude test-old-codex test-toolchains test-cluster soak bench pictures skills
 
 demo: .venv/.installed
 	$(BIN)/codex-worker demo
@@ -19,6 +19,9 @@ lint: .venv/.dev
 
 test-wheel: .venv/.dev
 	bash .ci/wheel
+
+test-login: .venv/.dev
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(PYTEST) -m login'
 
 test-claude: .venv/.dev .venv/.claude
 	$(PYTEST) -m claude

@@ -52,6 +52,15 @@ class Finished:
     errors: str = ""
 
 
+@dataclass(frozen=True)
+class Sink:
+    """A pipe for a child's output."""
+
+    descriptor: int
+    drain: Callable[[], None]
+    """Consumes at once what is in the pipe."""
+
+
 def new_mark() -> str:
     """A value for `MARK_VARIABLE` that names the current owner, and one child's family among the owner's."""
     return f"{_owner.get()}-{secrets.token_hex(8)}"
@@ -111,8 +120,9 @@ async def run(
     with tempfile.TemporaryFile() as stdin:
         stdin.write(input)
         stdin.seek(0)
-        async with _drained(on_stdout) as stdout, _drained(errors.write) as stderr:
-            stderr = stderr if separate_errors else stdout
+        async with drained(on_stdout) as output_pipe, drained(errors.write) as error_pipe:
+            stdout = output_pipe.descriptor
+            stderr = error_pipe.descriptor if separate_errors else stdout
             child = spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, mark=mark)
             try:
                 async with child as process, time_limit(timeout):
@@ -177,7 +187,7 @@ def _pipe() -> Iterator[tuple[int, int]]:
 
 
 @asynccontextmanager
-async def _drained(consume: Callable[[bytes], None]) -> AsyncIterator[int]:
+async def drained(consume: Callable[[bytes], None]) -> AsyncIterator[Sink]:
     """A pipe whose contents go to `consume` for as long as the block runs, whoever else still holds it."""
 
     def drain() -> None:
@@ -192,5 +202,5 @@ async def _drained(consume: Callable[[bytes], None]) -> AsyncIterator[int]:
     with _pipe() as (reading, writing):
         os.set_blocking(reading, False)
         async with background(keep_draining):
-            yield writing
+            yield Sink(writing, drain)
         drain()

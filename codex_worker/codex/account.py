@@ -3,15 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-import anyio
-
 from codex_worker.clock import time_limit
 from codex_worker.codex.faults import CodexFault
 from codex_worker.codex.protocol import RateLimits
 from codex_worker.codex.wire import Connection, Json, understood
 
 USAGE_SECONDS = 3
-REFRESH_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -61,15 +58,5 @@ async def _is_rejected(server: Connection) -> bool:
     try:
         await server.call("account/rateLimits/read", None)
     except CodexFault as error:
-        return error.fault.kind == "login" or "401 Unauthorized" in error.fault.message
+        return error.fault.kind == "login"
     return False
-
-
-async def finish_refresh(server: Connection) -> None:
-    """Wait for a token refresh that is under way, even if we are cancelled.
-
-    A refresh token is good once. If Codex dies between spending it and saving the next, the user is logged out.
-    """
-    with anyio.CancelScope(shield=True), suppress(CodexFault):
-        async with time_limit(REFRESH_SECONDS):
-            await server.call("account/read", {})

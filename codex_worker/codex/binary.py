@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import anyio
 import platformdirs
 
 from codex_worker import processes
 from codex_worker.clock import time_limit
-from codex_worker.codex.account import finish_refresh, login_works
+from codex_worker.codex.account import login_works
+from codex_worker.codex.child import NOWHERE
 from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.protocol import Initialize, KeyLogin
-from codex_worker.codex.wire import NOWHERE, Connection, Json, connect
+from codex_worker.codex.wire import Connection, Json, connect
 from codex_worker.errors import SetupError
 from codex_worker.locks import in_turn
 from codex_worker.text import one_line
@@ -26,6 +28,7 @@ from codex_worker.toml import toml
 INSIDE_VARIABLE = "CODEX_WORKER_INSIDE"
 KEY_VARIABLE = "CODEX_API_KEY"
 ANSWER_SECONDS = 60
+SECOND_LOOK_SECONDS = 3
 OLDEST_VERSION = (0, 153)
 
 UNUSED_FEATURES = dict.fromkeys(
@@ -104,13 +107,10 @@ class Codex:
             settings = settings | {"cli_auth_credentials_store": "ephemeral"}
         async with connect(self.command("app-server", settings=settings), env=env) as server:
             await server.call("initialize", Initialize().sent())
-            try:
-                await server.send({"method": "initialized"})
-                if key:
-                    await server.call("account/login/start", KeyLogin(api_key=key).sent())
-                yield server
-            finally:
-                await finish_refresh(server)
+            await server.send({"method": "initialized"})
+            if key:
+                await server.call("account/login/start", KeyLogin(api_key=key).sent())
+            yield server
 
     @asynccontextmanager
     async def briefly(self) -> AsyncIterator[Connection]:
@@ -133,9 +133,15 @@ class Codex:
         """The user's config and account. Raises if Codex is logged out."""
         # With a broken config, Codex falls back to its defaults and would only seem logged out.
         users = await users_config(server)
-        account = await server.call("account/read", {})
+        logged_out = f"Run `{self.typed} login`, or set {KEY_VARIABLE}."
+        try:
+            account = await server.call("account/read", {})
+        except CodexFault as error:
+            if error.fault.kind == "login":
+                raise SetupError(f"Codex has lost its login: {one_line(str(error))} {logged_out}") from error
+            return users, {}  # it asks the network, and a run can wait for that
         if account.get("requiresOpenaiAuth") and not account.get("account"):
-            raise SetupError(f"Codex is logged out. Run `{self.typed} login`, or set {KEY_VARIABLE}.")
+            raise SetupError(f"Codex is logged out. {logged_out}")
         return users, account
 
     async def is_logged_in(self) -> bool:
@@ -143,12 +149,18 @@ class Codex:
 
         False only once the login is known to be lost: with no answer, as when the network is down, it is True.
         """
+        async with in_turn(_login_lock()):  # two looks at once would race for the one refresh token themselves
+            if await self._login_works():
+                return True
+            await anyio.sleep(SECOND_LOOK_SECONDS)  # the winner of a race may not have saved its token yet
+            return await self._login_works()
+
+    async def _login_works(self) -> bool:
         try:
-            # Two looks at once could race for the one refresh token themselves.
-            async with in_turn(_login_lock()), self.briefly() as server:
+            async with self.briefly() as server:
                 return await login_works(server)
-        except CodexFault:
-            return True
+        except CodexFault as error:
+            return error.fault.kind != "login"
 
     def does_not_start(self, error: CodexFault) -> SetupError:
         return SetupError(f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`.")

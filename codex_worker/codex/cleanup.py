@@ -1,10 +1,8 @@
 """Ending all that one Codex started. Its commands and MCP servers each leave its process group."""
 
-import os
-import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -14,28 +12,34 @@ TIDYING_SECONDS = 1
 DYING_SECONDS = 5
 
 
-def end_family(head: int, mark: str, older: set[int]) -> None:
-    """End `head`, whatever bears `mark`, and their descendants, and wait until none of them runs.
-
-    Codex is killed at once, as it saves a turn before it reports the end of it. The others, such as a server with a
-    browser to close, get a moment. The `older` pids ran before `head` did, and so need no look.
-    """
-    family = _family(head, mark, older)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(head, signal.SIGKILL)
+def end_family(family: list[psutil.Process], head: int, mark: str, older: set[int]) -> None:
+    """End `family` and any that join it, and wait until none runs. A server with a browser to close gets a moment."""
     left = _end(family, psutil.Process.terminate, time.monotonic() + TIDYING_SECONDS)
     deadline = time.monotonic() + DYING_SECONDS
-    while time.monotonic() < deadline and (family := left + _family(head, mark, older)):
+    while time.monotonic() < deadline and (family := left + find_family(head, mark, older)):
         left = _end(family, psutil.Process.kill, deadline)
+
+
+@contextmanager
+def paused(processes: list[psutil.Process]) -> Iterator[None]:
+    _signal(processes, psutil.Process.suspend)
+    try:
+        yield
+    finally:
+        _signal(processes, psutil.Process.resume)
+
+
+def _signal(processes: list[psutil.Process], how: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            how(process)
 
 
 def _end(
     processes: list[psutil.Process], how: Callable[[psutil.Process], None], deadline: float
 ) -> list[psutil.Process]:
     """Signal `processes`, and return those that still run at the deadline."""
-    for process in processes:
-        with suppress(psutil.Error):
-            how(process)
+    _signal(processes, how)
     while (processes := _living(processes)) and time.monotonic() < deadline:
         time.sleep(0.002)
     return processes
@@ -51,7 +55,8 @@ def _living(processes: list[psutil.Process]) -> list[psutil.Process]:
     return living
 
 
-def _family(head: int, mark: str, older: set[int]) -> list[psutil.Process]:
+def find_family(head: int, mark: str, older: set[int]) -> list[psutil.Process]:
+    """`head`, whatever bears `mark`, and their descendants. The `older` pids ran before `head`, so need no look."""
     family: list[psutil.Process] = []
     children: dict[int, list[psutil.Process]] = {}
     for pid in set(psutil.pids()) - older:

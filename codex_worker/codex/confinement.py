@@ -32,8 +32,8 @@ class Confinement:
 
     @cached_property
     def _private(self) -> tuple[Path, ...]:
-        store = Repository.locate(self._root).state_dir
-        return (store, *self._env_files(), *self._paths(self._config.private))
+        repo = Repository.locate(self._root)
+        return (repo.state_dir, repo.git_dir / "git-crypt", *self._env_files(), *self._paths(self._config.private))
 
     def _env_files(self) -> list[Path]:
         """The untracked ones. A worktree has its own copy of those that `.worktreeinclude` names."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from codex_worker.codex.binary import Codex, users_config
+from codex_worker.codex.child import Child, start
 from codex_worker.codex.faults import Fault, classify
 from codex_worker.codex.history import ended_on_commentary, unarchive
 from codex_worker.codex.items import report_item
@@ -17,14 +18,13 @@ from codex_worker.codex.sandbox import take_inheritable
 from codex_worker.codex.servers import Server, failure_notice
 from codex_worker.codex.settings import process_environment, thread_settings
 from codex_worker.codex.turns import Progress, Session, Worker
-from codex_worker.codex.wire import Child, Json, json_lines, start, understood
+from codex_worker.codex.wire import Json, json_lines, understood
 from codex_worker.toml import toml
 
 MAX_ARGUMENT_BYTES = 120_000
 """Linux takes 128 KiB in one argument."""
 
 # No event tells of a server that failed, but the log does.
-_LOG_SERVERS = {"RUST_LOG": "error,codex_mcp=warn"}
 _SERVER_FAILED = re.compile(r'MCP server startup failed server_name="(.*?)" error=(.*)')
 _TOO_PRIVATE = "its URL may hold a secret, which `codex exec` would show in its arguments. Use the app-server backend."
 
@@ -47,7 +47,7 @@ class _Session:
         self._codex, self._worker, self._scratch = codex, worker, scratch
         self._left_out = left_out
         self._thread = worker.thread
-        self._env = process_environment(codex, worker) | _LOG_SERVERS
+        self._env = process_environment(codex, worker)
         self._env |= take_inheritable(settings, self._env)
         self._settings = settings | self._instruction_settings()
 
@@ -59,7 +59,7 @@ class _Session:
         if not (self._thread or self._instruction_settings()):
             prompt = f"{self._worker.instructions}\n\n{prompt}"
         async with start(self._command(output_schema), env=self._env) as child:
-            child.on_complaint = lambda line: _report_failed_server(line, progress)
+            child.log.on_line = lambda line: _report_failed_server(line, progress)
             await child.write(prompt)
             await child.end_input()
             fault = await self._follow(child, progress)

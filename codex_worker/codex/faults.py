@@ -55,7 +55,7 @@ _BY_WORDS: tuple[tuple[FaultKind, str], ...] = (
     ("no_credit", r"quota exceeded|insufficient_quota|spend (limit|cap)|out of credits|status:? 402"),
     ("no_credit", r"to use Codex with your ChatGPT plan"),
     ("quota", r"usage limit"),
-    ("login", r"status:? 401|(log|sign) in again|missing environment variable"),
+    ("login", r"status:? 401|401 unauthorized|unauthorized \(401|(log|sign) in again|missing environment variable"),
     ("rate_limit", r"status:? 429|rate limit"),
     ("failed", r"invalid_prompt|invalid prompt|flagged|content.(policy|filter)|invalid image|image poisoning"),
     ("failed", r"status:? 413|string_above_max_length|exceeds the maximum length|agent loop died"),
@@ -64,7 +64,8 @@ _BY_WORDS: tuple[tuple[FaultKind, str], ...] = (
     ("refused", r"model_not_found|access to (the )?model|newer version of Codex"),
     ("refused", r"unsupported[ _](value|parameter)|reasoning[._ ]effort"),
     ("refused", r"(load|loading|reload) (the )?config|config\.toml"),
-    ("outage", r"stream disconnected|connection failed|error sending request|request timed out|waiting for network"),
+    ("outage", r"stream disconnected|connection failed|error sending request|timed out"),
+    ("outage", r"discovery failed|waiting for network"),
 )
 
 # In local time, with a date unless it is today: "try again at Jan 3rd, 2027 6:30 PM."

@@ -27,7 +27,7 @@ def report_item(fields: Json, progress: Progress, folder: Path, *, done: bool) -
         case "command_execution" | "mcp_tool_call", True:
             progress.ended(item.id, item.aggregated_output or "", item.exit_code)
         case "agent_message", True:
-            progress.said(item.text, item.phase)
+            progress.said(item.text, "commentary" if item.delivery else item.phase)
         case "reasoning", True:
             progress.did("thinking", item.text or "\n".join(item.summary))
         case "file_change", True:

@@ -142,6 +142,8 @@ class Item(Message):
     type: str
     text: str = ""
     phase: str | None = None
+    delivery: str | None = None
+    """Set on a message that a tool sent in mid-turn."""
     summary: list[str] = Field(default_factory=list)
     command: str = ""
     aggregated_output: str | None = None

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from codex_worker import processes
 from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex
+from codex_worker.codex.child import NOWHERE
 from codex_worker.codex.credentials import credential_stores
 from codex_worker.codex.hiding import paths_to_deny
-from codex_worker.codex.wire import NOWHERE
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line

@@ -59,7 +59,7 @@ class TestAppServer(OnBench):
         calls = [message for message in sent(recording) if "id" in message]
         for message in calls:
             jsonschema.Draft7Validator(requests).validate(message)
-        assert len({message["method"] for message in calls}) == 10
+        assert len({message["method"] for message in calls}) == 9
         notifications = (bench.root / "s/ServerNotification.json").read_text()
         assert all(f'"{name}"' in notifications for name in calls[0]["params"]["capabilities"].popitem()[1])
 
