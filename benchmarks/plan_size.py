@@ -37,6 +37,16 @@ def declared_phases(size: int) -> str:
     return two_phases(size, " (depends: Phase 1)")
 
 
+def outline(size: int) -> str:
+    group = "- [ ] {n}. Part\n- [ ] {n}.1 Build it\n  - _Requirements: 1.1_\n- [ ] {n}.2 Use it\n"
+    return "".join(group.format(n=n) for n in range(size // 2))
+
+
+def steps(size: int) -> str:
+    tasks = (f"### Task {n}: Build part {n}\n- [ ] Step 1: Test\n- [ ] Step 2: Write\n" for n in range(size))
+    return "# Plan\nThe goal.\n" + "".join(tasks)
+
+
 def measure(path: Path, shape: Callable[[int], str], size: int) -> str:
     path.write_text(shape(size))
     file = PlanFile(path)
@@ -54,6 +64,6 @@ def measure(path: Path, shape: Callable[[int], str], size: int) -> str:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for shape in (chain, table, ranges, two_phases, declared_phases):
+        for shape in (chain, table, ranges, two_phases, declared_phases, outline, steps):
             for size in map(int, sys.argv[1:] or (1_000, 10_000)):
                 print(measure(Path(folder) / "Plans.md", shape, size), flush=True)

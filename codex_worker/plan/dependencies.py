@@ -1,5 +1,6 @@
 """The dependencies that a plan declares, as ids."""
 
+import re
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
@@ -31,7 +32,13 @@ class Dependencies:
 
     def _texts(self, task: Entry) -> tuple[str, ...]:
         inherited = [text for holder in task.above() for text in self._passed_down(holder)]
-        return (*inherited, *task.label.depends)
+        return (*inherited, *self._own(task))
+
+    def _own(self, task: Entry) -> Sequence[str]:
+        """Under a heading with no marker, "Dependencies: react" is about packages, as it is under a section."""
+        if not task.is_heading or task.marked:
+            return task.label.depends
+        return [text for text in task.label.depends if re.search(r"\d", text) or self._is_usable(text, task)]
 
     def _passed_down(self, holder: Entry) -> Sequence[str]:
         """The dependencies that a container gives its tasks."""

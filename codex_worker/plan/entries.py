@@ -38,6 +38,14 @@ class Entry:
         return self.node.kind == "heading"
 
     @property
+    def is_row(self) -> bool:
+        return self.node.kind == "row"
+
+    @property
+    def is_checkbox(self) -> bool:
+        return self.node.kind == "item" and self.status.box is not None
+
+    @property
     def state(self) -> TaskState:
         """What its box and marker say. A heading with neither is done when all its steps are."""
         if self.status.box or self.status.marker:
@@ -68,6 +76,11 @@ class Entry:
         """Whether it is named as only tasks are: `Task 3`, `Tarea 3`, `T003`."""
         word = self.number.word if self.number else self.label.id_word
         return bool(words.TASK_WORD.fullmatch(word) or _TASK_ID.match(self.label.id))
+
+    @property
+    def is_task_heading(self) -> bool:
+        """The plan's title may name the task that the whole plan serves, so it does not count."""
+        return self.is_heading and self.has_task_id and not self.node.is_title
 
     def above(self) -> list["Entry"]:
         """The headings and items that hold it, outermost first."""

@@ -77,7 +77,7 @@ class _Reader:
         declared = _DEPENDS_FIELD.match(self._lines[line], bullet.node.start if bullet else 0)
         if not declared:
             return False
-        entry.label.depends.append(declared[1])
+        entry.label.depends.append(declared[1].rstrip(" _"))
         if bullet and not declared[1].strip():
             entry.label.depends += [self._lines[item.line][item.start :] for item in bullet.node.children]
         return True

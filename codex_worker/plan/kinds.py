@@ -72,5 +72,5 @@ def _parts(heading: Entry) -> list[str]:
     """The plan's title says nothing of this kind: "Future work" is no reason to run none of it."""
     if heading.node.is_title:
         return []
-    title = re.sub(r"^\W+", "", fold(heading.label.title))
+    title = re.sub(r"^\W+", "", fold(heading.label.title[:200]))
     return [part.strip() for part in _SECTION_PARTS.split(title)]

@@ -1,8 +1,9 @@
 """The parts of a task's line: its marker, id, title and tags."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from codex_worker.plan.markers import Mark
 from codex_worker.plan.task import OPEN, TaskState, fold
@@ -88,9 +89,7 @@ class Label:
             if not tag["name"]:
                 self.depends.append((tag["references"] or tag["bracketed"]).replace('"', ""))
                 return ""
-            value, closer = tag["value"], ""
-            if value[-1] in ")]" and value.count(value[-1]) > value.count("(" if value[-1] == ")" else "["):
-                value, closer = value[:-1], value[-1]
+            value, closer = _split_closer(tag["value"])
             self.tags.setdefault(tag["name"].lower(), []).extend(_values(value))
             return closer
 
@@ -132,19 +131,17 @@ def status_marker(text: str, start: int, markers: list[Mark], remarks: Container
     Plain words may follow the marker of a state in `remarks`.
     """
     leading = remarked = None
-    for at, marker in enumerate(markers[:8]):
+    for marker in _latest(text, markers):
         before, after = _around(text, start, marker)
-        following = markers[at + 1 : at + 2]
-        if following and _BETWEEN_MARKERS.fullmatch(text, marker.end, following[0].start):
-            continue  # `cc:TODO` → `cc:done`: the last one is the latest
         if _leads(before):
             leading = None if _PREDICATE.match(after) else marker
-        elif not (rest := Label().take_tags(after, after_marker=True)).strip():
-            # With one at each end, such as "cc:done Fix `cc:TODO`", the one that closes the task is safer.
-            return leading if leading and marker.state in OPEN and "[ ]" not in text else marker
-        elif not leading and not _PROSE.match(rest):
+            continue
+        rest = Label().take_tags(after, after_marker=True)
+        if not rest.strip():
+            return _safer(text, leading, marker)
+        if not leading and not _PROSE.match(rest):
             return marker
-        elif marker.state in remarks and not (_PREDICATE.match(rest) or _DETERMINER.search(before[-12:])):
+        if _has_remark(marker, before, rest, remarks):
             remarked = remarked or marker  # "Deploy `cc:blocked` waiting for keys"
     return leading or remarked
 
@@ -165,6 +162,23 @@ def tidy(text: str) -> str:
     text = " ".join(text.split())
     text = text.rstrip(_EDGES) if re.match(r"-+\w", text) else text.strip(_EDGES)
     return text[2:-2].strip() if text.startswith("**") and text.find("**", 2) == len(text) - 2 else text
+
+
+def _latest(text: str, markers: list[Mark]) -> Iterator[Mark]:
+    """The first few markers, less those that another follows at once, as in "`cc:TODO` → `cc:done`"."""
+    for marker, following in zip_longest(markers[:8], markers[1:9]):
+        if not (following and _BETWEEN_MARKERS.fullmatch(text, marker.end, following.start)):
+            yield marker
+
+
+def _safer(text: str, leading: Mark | None, trailing: Mark) -> Mark:
+    """With a marker at each end, such as "cc:done Fix `cc:TODO`", the one that closes the task."""
+    return leading if leading and trailing.state in OPEN and "[ ]" not in text else trailing
+
+
+def _has_remark(marker: Mark, before: str, after: str, states: Container[TaskState]) -> bool:
+    """Whether the words after `marker` are a remark, and not the rest of a sentence about it."""
+    return marker.state in states and not (_PREDICATE.match(after) or _DETERMINER.search(before[-12:]))
 
 
 def _leading_id(text: str) -> re.Match[str] | None:
@@ -200,6 +214,14 @@ def _is_prose(tag: re.Match[str]) -> bool:
     if tag["name"]:
         return bool(tag["gap"]) and not (tag["name"].lower() in ("owns", "allow") and re.search("[/*]", tag["value"]))
     return bool(re.match(r"\W*dep(?:s|endenc\w+)\W*: ", tag[0], re.IGNORECASE) and not re.search(ID, tag[0]))
+
+
+def _split_closer(value: str) -> tuple[str, str]:
+    """Part a value from the bracket that closes its tag, as in "(role:backend)"."""
+    for opener, closer in ("()", "[]"):
+        if value.endswith(closer) and value.count(closer) > value.count(opener):
+            return value[:-1], closer
+    return value, ""
 
 
 def _values(text: str) -> list[str]:

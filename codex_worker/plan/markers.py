@@ -96,7 +96,7 @@ class Style:
 
     def __init__(self, markers: Markers, lines: Iterable[str], statuses: Iterable[Status]) -> None:
         statuses = list(statuses)
-        ticks = Counter(status.box.text for status in statuses if status.box and status.box.text in ("x", "X"))
+        ticks = Counter(status.box.text for status in statuses if status.box)
         self.tick = "X" if ticks["X"] > ticks["x"] else "x"
         self._aliases = markers.aliases
         # The tasks show the style best; a legend shows it before any task is done.
@@ -106,17 +106,31 @@ class Style:
 
     def spell(self, state: Progress, replacing: str) -> str:
         """The marker for `state` that goes best in the place of `replacing`."""
-        prefix, is_alias = _prefix(replacing), fold(replacing) in map(fold, self._aliases)
-        candidates = [text for text, meaning in self._spellings if meaning == state]
-        candidates += [alias for alias, meaning in self._aliases.items() if meaning == state and is_alias]
-        for wanted in (prefix, "cc") if prefix or is_alias else ("",):
+        prefix = _prefix(replacing)
+        is_alias = fold(replacing) in map(fold, self._aliases)
+        candidates = self._candidates(state, with_aliases=is_alias)
+        is_plain_word = not (prefix or is_alias)
+        for wanted in ("",) if is_plain_word else (prefix, "cc"):
             for text in candidates:
-                # `pm:確認済` is the PM's word that the work was checked, so it is never ours to write.
-                if _prefix(text) == wanted and not CONFIRMATION.search(fold(text)):
+                if _prefix(text) == wanted:
                     return text
+        word = self._translation(state, replacing)
+        if is_plain_word:
+            return word
+        return f"{replacing[:3] if prefix == 'cc' else 'cc:'}{word}"
+
+    def _candidates(self, state: Progress, *, with_aliases: bool) -> list[str]:
+        known = [*self._spellings, *self._aliases.items()] if with_aliases else self._spellings
+        # `pm:確認済` is the PM's word that the work was checked, so it is never ours to write.
+        return [text for text, meaning in known if meaning == state and not CONFIRMATION.search(fold(text))]
+
+    def _translation(self, state: Progress, replacing: str) -> str:
+        """The word for `state` in the language of the file's markers."""
         seen = " ".join([replacing, *(text for text, _ in self._spellings)])
-        words = _DEFAULTS | next((words for sign, words in _TRANSLATIONS if re.search(sign, seen)), {})
-        return (replacing[:3] if prefix == "cc" else "cc:" if prefix or is_alias else "") + words[state]
+        for sign, words in _TRANSLATIONS:
+            if re.search(sign, seen):
+                return (_DEFAULTS | words)[state]
+        return _DEFAULTS[state]
 
 
 def _prefix(marker: str) -> str:

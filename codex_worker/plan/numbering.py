@@ -41,6 +41,8 @@ def natural(name: str) -> Natural:
 
 
 def _from_id(label: Label, node: Node) -> Number | None:
+    if words.TASK_WORD.fullmatch(label.id_word) and re.fullmatch(r"[A-SU-Z][\d.]*", label.id):  # Task A1, Task B1
+        return Number(label.id_word, label.id)
     if not re.fullmatch(_DIGITS, label.id) or words.NO_SEQUENCE.fullmatch(label.id_word):
         return None
     if node.kind == "row" and label.id.isdecimal():  # it only counts the rows

@@ -47,13 +47,16 @@ def _stray_markers(document: Document, covered: set[int]) -> Iterator[Oddity]:
 def _unused_boxes(document: Document, covered: set[int]) -> Iterator[Oddity]:
     holders = {outer for task in document.tasks for outer in task.above()}
     lists: defaultdict[int, list[Entry]] = defaultdict(list)
-    for node, entry in document.entries.items():
-        is_unused = node.line not in covered and entry not in holders
-        if is_unused and entry.status.box and entry.state == "todo" and entry.label.title:
-            lists[node.block].append(entry)
+    for entry in filter(_is_open_box, document.entries.values()):
+        if entry.node.line not in covered and entry not in holders:
+            lists[entry.node.block].append(entry)
     for boxes in lists.values():
         if message := _why_unused(document, boxes):
             yield Oddity(boxes[0].node.line, message, _is_due(boxes[0]))
+
+
+def _is_open_box(entry: Entry) -> bool:
+    return bool(entry.status.box and entry.label.title) and entry.state == "todo"
 
 
 def _why_unused(document: Document, boxes: list[Entry]) -> str | None:

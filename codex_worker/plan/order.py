@@ -83,13 +83,17 @@ class _Outline:
         return ranks
 
     def _path(self, task: Entry) -> _Path:
-        sections = [outer for outer in task.above() if (outer.is_heading or outer.phase) and not outer.node.is_title]
+        sections = [outer for outer in task.above() if _is_section(outer)]
         if task.phase:
             sections.append(task)
-        path: _Path = tuple((section, number) for section in sections if (number := self._number(section)))
-        if not path and self._document.has_markers and task.number and "." in task.number.value:
-            return ((None, Number("", task.number.value.partition(".")[0])),)  # its phase shows only in its id
-        return path
+        path = tuple((section, number) for section in sections if (number := self._number(section)))
+        return path or self._phase_in_id(task)
+
+    def _phase_in_id(self, task: Entry) -> _Path:
+        """In a plan with markers, `2.1` and `2.2` form a phase even with no heading above them."""
+        if self._document.has_markers and task.number and "." in task.number.value:
+            return ((None, Number("", task.number.value.partition(".")[0])),)
+        return ()
 
     def _number(self, entry: Entry) -> Number | None:
         """Its number, unless it is the only one to count that word, as "Python 3: upgrade" is."""
@@ -103,6 +107,10 @@ class _Outline:
             return False
         in_phase = self._paths[task] or any(outer.phase for outer in task.above())
         return not (self._document.has_markers and in_phase)
+
+
+def _is_section(entry: Entry) -> bool:
+    return bool(entry.is_heading or entry.phase) and not entry.node.is_title
 
 
 def _in_order(paths: Iterable[_Path]) -> list[_Path]:

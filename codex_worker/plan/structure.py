@@ -22,7 +22,7 @@ class Structure:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._entries = tree.entries.values()
-        self._boxes = [entry for entry in self._entries if entry.status.box and entry.node.kind == "item"]
+        self._boxes = [entry for entry in self._entries if entry.is_checkbox]
         self.criteria = self._find_criteria()
         """Boxes that the plan introduces as criteria or checks."""
         self._strays = self._find_strays()
@@ -43,10 +43,10 @@ class Structure:
 
     def _tasks_in(self, entry: Entry, *, plain: bool, beside_marked: bool) -> list[Entry]:
         """An entry that holds tasks is a container, and as a rule no task itself."""
-        if plain and self._is_task_heading(entry):
+        if plain and self._owns_all_below(entry):
             return [] if self._is_listed_elsewhere(entry) else [entry]
         if inner := self._tasks_among(entry.children, plain=plain):
-            return [entry, *inner] if plain and self._has_own_work(entry) else inner
+            return [entry, *inner] if plain and self._has_own_work(entry, inner) else inner
         if entry.label.title and self._is_task(entry, plain=plain, beside_marked=beside_marked):
             return [entry]
         return []
@@ -54,7 +54,7 @@ class Structure:
     def _is_task(self, entry: Entry, *, plain: bool, beside_marked: bool) -> bool:
         if entry.marked:
             return True
-        if entry.node.kind == "row":
+        if entry.is_row:
             return beside_marked or self._is_task_row(entry)
         if not entry.status.box:
             return plain and self._holds_only_its_own_boxes(entry)
@@ -72,9 +72,9 @@ class Structure:
         # Boxes under a box are its criteria, unless they are numbered as tasks or it is a phase.
         return bool(box.label.id) or not any(outer.status.box and not outer.phase for outer in box.above())
 
-    def _is_task_heading(self, entry: Entry) -> bool:
+    def _owns_all_below(self, entry: Entry) -> bool:
         """Whether it is a heading such as `Task 3` or `T003`, with no tasks of its own below."""
-        if not (_has_hashes(entry) and entry.has_task_id):
+        if not (_has_hashes(entry) and entry.is_task_heading):
             return False
         if any(map(self._stands_alone, entry.below())):
             return False
@@ -84,7 +84,7 @@ class Structure:
         """Whether `entry` is a task even under a task heading."""
         if entry.marked:
             return True
-        if entry.node.kind == "row":
+        if entry.is_row:
             return bool(entry.label.id) and self._is_task_row(entry)
         if entry.is_heading:
             return entry.has_task_id
@@ -95,20 +95,23 @@ class Structure:
         return fold(heading.label.id) in self._listed_ids
 
     def _holds_only_its_own_boxes(self, entry: Entry) -> bool:
-        """Whether it is a numbered heading whose boxes are all steps, or criteria in a plan with no other boxes."""
-        if not _has_hashes(entry) or not (entry.number or entry.label.id) or _is_under_criteria(entry):
+        """Whether it is a heading whose boxes are steps, or criteria in a plan that has nothing else."""
+        if not _has_hashes(entry) or _is_under_criteria(entry):
             return False
-        boxes = [inner for inner in entry.below() if inner.status.box]
-        if any(map(_is_step, boxes)):
+        if any(map(_is_step, entry.children)):
             return True
-        return bool(boxes) and not self._is_checklist and not self._tree.has_markers
+        if not self._has_only_criteria:
+            return False
+        # A heading with no number may be a chapter, whose criteria stand in a section of their own.
+        inside = entry.below() if entry.number or entry.label.id else entry.children
+        return any(inner in self.criteria for inner in inside)
 
-    def _has_own_work(self, entry: Entry) -> bool:
+    def _has_own_work(self, entry: Entry, subtasks: list[Entry]) -> bool:
         """Whether a box with subtasks also describes work that none of the required ones covers."""
         notes = [child.node for child in entry.children if not child.status.box]
-        if entry.is_heading or not entry.status.box or not notes:
+        if not (entry.is_checkbox and notes):
             return False
-        if all(child.starred for child in entry.children if child.status.box):
+        if all(subtask.starred for subtask in subtasks):
             return True
         return len(notes) > 1 and any(REQUIREMENTS.match(self._tree.outline.lines[note.line]) for note in notes)
 
@@ -137,7 +140,7 @@ class Structure:
 
     def _find_strays(self) -> set[Entry]:
         """In a plan made of task headings, the boxes that stand outside all of them."""
-        headings = sum(entry.is_heading and entry.has_task_id for entry in self._entries)
+        headings = sum(entry.is_task_heading for entry in self._entries)
         inside = sum(map(_is_under_task_heading, self._boxes))
         loose = {box for box in self._boxes if _is_loose(box)}
         return loose if headings + inside > len(loose - self.criteria) else set()
@@ -150,8 +153,14 @@ class Structure:
         return any(box not in self.criteria and not _was_added(box) for box in self._boxes)
 
     @cached_property
+    def _has_only_criteria(self) -> bool:
+        """Whether the plan has no markers, checklist, table of tasks or task heading."""
+        has_named_tasks = any(entry.is_task_heading or entry.is_row for entry in self._entries)
+        return not (self._tree.has_markers or self._is_checklist or has_named_tasks)
+
+    @cached_property
     def _listed_ids(self) -> set[str]:
-        rows = [entry for entry in self._entries if entry.node.kind == "row" and self._is_task_row(entry)]
+        rows = [entry for entry in self._entries if entry.is_row and self._is_task_row(entry)]
         boxes = [box for box in self._boxes if _is_numbered_as_task(box) and not _is_under_task_heading(box)]
         return {fold(entry.label.id) for entry in (*rows, *boxes) if entry.label.id}
 
@@ -161,26 +170,26 @@ class Structure:
         return [task for task in tasks if task not in overviews]
 
     def _rows_that_name_sections(self, tasks: list[Entry]) -> set[Entry]:
-        sections: defaultdict[str, list[Entry]] = defaultdict(list)
+        sections: defaultdict[str, set[Entry]] = defaultdict(set)
         for heading in {entry for task in tasks for entry in (*task.above(), task) if entry.is_heading}:
             for name in _short_names(heading):
-                sections[name].append(heading)
-        rows = set()
-        for row in (task for task in tasks if task.node.kind == "row"):
-            named = sections.get(fold(self._tree.outline.first_cell(row.node.line)), [])
-            if named and set(row.above()).isdisjoint(named):
-                rows.add(row)
-        return rows
+                sections[name].add(heading)
+
+        def names_another_section(row: Entry) -> bool:
+            named = sections.get(fold(self._tree.outline.first_cell(row.node.line)), set())
+            return bool(named) and named.isdisjoint(row.above())
+
+        return {task for task in tasks if task.is_row and names_another_section(task)}
 
 
 def _rows_that_repeat_tasks(tasks: list[Entry]) -> set[Entry]:
     marked = [task for task in tasks if task.marked]
     marked_ids = {task.label.id for task in marked}
     marked_tables = {task.node.block for task in marked}
-    spelled_out = {(task.label.id, task.label.title) for task in tasks if task.node.kind != "row"}
+    spelled_out = {(task.label.id, task.label.title) for task in tasks if not task.is_row}
 
     def repeats(task: Entry) -> bool:
-        if task.node.kind != "row" or not task.label.id:
+        if not task.is_row or not task.label.id:
             return False
         if task.label.id in marked_ids and task.node.block not in marked_tables:
             return True
@@ -198,7 +207,7 @@ def _short_names(heading: Entry) -> set[str]:
 def _unmarked_sections(siblings: list[Entry]) -> set[Entry]:
     """The sections that their writer has not marked yet, beside others of their kind that have markers."""
     headings = [entry for entry in siblings if entry.is_heading]
-    used = [entry for entry in headings if entry.marked or any(inner.marked for inner in entry.below())]
+    used = list(filter(_holds_markers, headings))
     unused = set(headings).difference(used)
     if not used:
         return set()
@@ -210,13 +219,17 @@ def _unmarked_sections(siblings: list[Entry]) -> set[Entry]:
     return _in_same_series(unused, used)
 
 
+def _holds_markers(entry: Entry) -> bool:
+    return entry.marked or any(inner.marked for inner in entry.below())
+
+
 def _in_same_series(headings: set[Entry], others: list[Entry]) -> set[Entry]:
     counted = {other.number.word for other in others if other.number}
     return {heading for heading in headings if heading.number and heading.number.word in counted}
 
 
 def _has_box_or_cell(entry: Entry) -> bool:
-    return not entry.is_heading and bool(entry.status.box or entry.node.kind == "row")
+    return entry.is_checkbox or entry.is_row
 
 
 def _has_hashes(entry: Entry) -> bool:
@@ -231,7 +244,7 @@ def _is_numbered_as_task(box: Entry) -> bool:
 def _is_step(box: Entry) -> bool:
     """Whether it is a `Step 2` of a numbered heading. The steps of a phase are tasks."""
     parent = box.parent
-    if not (box.number and words.STEP_WORD.fullmatch(box.number.word)):
+    if not (box.status.box and box.number and words.STEP_WORD.fullmatch(box.number.word)):
         return False
     return bool(parent and _has_hashes(parent) and (parent.number or parent.label.id) and not parent.phase)
 
@@ -248,7 +261,7 @@ def _was_added(box: Entry) -> bool:
 
 
 def _is_under_task_heading(entry: Entry) -> bool:
-    return any(outer.is_heading and outer.has_task_id for outer in entry.above())
+    return any(outer.is_task_heading for outer in entry.above())
 
 
 def _is_under_criteria(entry: Entry) -> bool:

@@ -35,7 +35,7 @@ class Tree:
 
     def introduction(self, entry: Entry) -> str:
         """The title above the list or table of `entry`, and the line just before it."""
-        title = fold(entry.parent.label.title) if entry.parent else ""
+        title = fold(entry.parent.label.title[:200]) if entry.parent else ""
         return f"{title} {self.lead_in(entry)}"
 
     def _nest_subtasks(self) -> None:
@@ -92,7 +92,7 @@ def _is_subtask(entry: Entry, group: Entry) -> bool:
 
 
 def _is_plain_box(entry: Entry) -> bool:
-    return entry.node.kind == "item" and bool(entry.status.box) and not entry.marked
+    return entry.is_checkbox and not entry.marked
 
 
 def _has_known_marker(entry: Entry) -> bool:

@@ -102,7 +102,10 @@ BACKLOG = re.compile(_any("backlog バックログ 백로그"))
 
 _TESTING = _any("test testing smoke verification verify validation validate check qa review acceptance confirm inspect")
 _BY_HAND = r"(?:手動|手动|人工|実機|真机|수동)[\w ]{0,8}?(?:テスト|確認|検証|测试|測試|验证|驗證|验收|테스트|확인|검증)"
-MANUAL = re.compile(rf"(?:manual|human|手動|手动|수동)(?:$|[)\]】,]| -| \(| {_TESTING}s?\b| steps?\b)|{_BY_HAND}")
+MANUAL = re.compile(
+    rf"(?:manual|human|手動|手动|수동)(?:$|[)\]】,]| -| \(| {_TESTING}s?\b| steps?\b)|{_BY_HAND}|"
+    r"(?:tasks|steps|to do)\b.{0,20} manually\W*$"
+)
 _DEPLOYMENT_CODE = _any("script config workflow pipeline job button command doc guide page hook log status")
 MANUAL_WORK = re.compile(
     rf"(?:final |run |perform |do )?(?:an? )?manual(?:ly)? (?:(?!and )[\w/-]+ ){{0,2}}{_TESTING}s?\b|manually run\b|"
