@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from codex_worker.briefing.conventions import HEADER, Conventions
+from codex_worker.briefing.conventions import HEADER, TYPES, Conventions
 from codex_worker.plan import Task
 from codex_worker.repo.history import TASK_TRAILER
 from codex_worker.repo.repository import Repository
 from codex_worker.templating import render
 from codex_worker.text import one_line, printable
 
-__all__ = ["TASK_TRAILER", "CommitStyle"]
+__all__ = ["TASK_TRAILER", "CommitStyle", "inert"]
 
 BODY_WIDTH = 72
 MAX_QUOTED_CHARACTERS = 2_000
@@ -38,10 +38,10 @@ _STALE_REMARK = re.compile(
     re.IGNORECASE,
 )
 # Git hosts act on these, even in a quotation.
-_ISSUE_NUMBER = re.compile(r"(?<!&)#(\d+)\b")
+_ISSUE_NUMBER = re.compile(r"(?<!&)#(\d+)")
 _CLOSING_WORD = re.compile(r"\b((?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?)\s+(?=https?://|GH-\d)", re.IGNORECASE)
 _SKIP_CI = re.compile(r"\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\]", re.IGNORECASE)
-_MENTION = re.compile(r"(?<![\w`/])@(?=\w[\w-]*(?![\w/-]))")
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class CommitStyle:
     def message(self, task: Task, *, key: str, answer: str, proof: str, notes: Sequence[str] = ()) -> str:
         """The message for a task's work. `answer` is the worker's account of it, and `notes` are ours."""
         title = one_line(task.title, MAX_TITLE_CHARACTERS)
-        subject = self._header(title, hints=(*task.owns, task.id))
+        subject = self.header(title, hints=(*task.owns, task.id))
         said = self._quoted(answer)
         lead = f"Task {task.id}: {title.rstrip('.')}" if subject.endswith("…") else f"Task {task.id}"
         lead += ", as its Codex worker reports it:" if said else ", done by a Codex worker."
@@ -83,7 +83,7 @@ class CommitStyle:
         title = one_line(title, MAX_TITLE_CHARACTERS)
         if self.conventions.conventional:
             typed = HEADER.fullmatch(title)
-            header = self._header(typed["subject"] if typed else title, kind="revert")
+            header = self.header(typed["subject"] if typed else title, kind="revert")
         else:
             header = 'Revert "' + _shortened(title, self.conventions.max_header - len('Revert ""')) + '"'
         return self._with_trailers(f"{header}\n\nThis reverts commit {commit}.")
@@ -91,18 +91,19 @@ class CommitStyle:
     def tick_message(self, ids: Sequence[str]) -> str:
         """The message for a commit that changes nothing but the plan's ticks."""
         names = one_line(", ".join(ids), MAX_TITLE_CHARACTERS)
-        header = self._header(f"Tick {names}" if len(ids) <= 3 else f"Tick {len(ids)} tasks", kind="chore")
+        header = self.header(f"Tick {names}" if len(ids) <= 3 else f"Tick {len(ids)} tasks", kind="chore")
         body = "\n".join(self._wrapped(f"Brings the plan up to date for {names}."))
         return self._with_trailers(f"{header}\n\n{body}")
 
-    def _header(self, title: str, *, kind: str | None = None, hints: Sequence[str] = ()) -> str:
+    def header(self, title: str, *, kind: str | None = None, hints: Sequence[str] = ()) -> str:
+        """A first line for `title`. Unless given, its type is guessed from the title, and its scope from `hints`."""
         rules = self.conventions
         subject = title.rstrip(".。:!?,; ") or title
         if not rules.conventional:
             return _shortened(subject, rules.max_header)
         scope, breaking = None, ""
         typed = HEADER.fullmatch(subject)
-        if typed and typed["type"].lower() in map(str.lower, rules.types):
+        if typed and typed["type"].lower() in map(str.lower, rules.types + TYPES):
             kind, scope, breaking, subject = typed.group("type", "scope", "breaking", "subject")
         scope = self._scope(scope, [subject, *hints])
         prefix = self._type(kind or _guess_type(subject))
@@ -149,7 +150,7 @@ class CommitStyle:
         for line in text.split("\n"):
             kept = _lasting_part(line)
             if kept or not line.strip():
-                lines.append(_inert(kept))
+                lines.append(inert(kept))
         text = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip("\n")
         quoted = []
         for line in _shortened(text, MAX_QUOTED_CHARACTERS).splitlines():
@@ -180,7 +181,7 @@ class CommitStyle:
         if not bar:
             summary, digest = digest, ""
         room = self.conventions.max_line - len(label + bar + digest)
-        return (label + _shortened(_inert(self._without_cache_paths(summary)), room) + bar + digest).rstrip()
+        return (label + _shortened(inert(self._without_cache_paths(summary)), room) + bar + digest).rstrip()
 
     def _with_trailers(self, text: str, *trailers: str) -> str:
         if self.signed_off_by:
@@ -203,7 +204,7 @@ def _lasting_part(line: str) -> str:
     return " ".join(sentence for sentence in sentences if not _STALE_REMARK.search(sentence))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """`text` with nothing that closes an issue, skips CI or notifies a person."""
     text = _ISSUE_NUMBER.sub(r"# \1", text)
     text = _CLOSING_WORD.sub(r"\1 the issue ", text)

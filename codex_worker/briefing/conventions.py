@@ -74,7 +74,7 @@ class Conventions:
         elif "lower-case" in cases:
             case = "lower"
         types = rules.values("type-enum", "always")
-        is_typed = bool(types) or rules.values("type-empty", "never") is not None
+        is_typed = types is not None or rules.values("type-empty", "never") is not None
         return replace(
             self,
             conventional=is_typed or "extends" in rules.text,

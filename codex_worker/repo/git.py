@@ -142,9 +142,18 @@ class Git:
         return process
 
 
-def failure(done: subprocess.CompletedProcess[bytes]) -> GitError:
-    said = done.stderr.decode(errors="replace").strip()[-500:]
-    return GitError(f"git {done.args[0]} failed: {said}\nFix that and run again; no work is lost.")
+class CommandFailed(GitError):
+    def __init__(self, command: str, said: str) -> None:
+        super().__init__(command, said)
+        self.command = command
+        self.said = said
+
+    def __str__(self) -> str:
+        return f"git {self.command} failed: {self.said[-500:]}\nFix that and run again; no work is lost."
+
+
+def failure(done: subprocess.CompletedProcess[bytes]) -> CommandFailed:
+    return CommandFailed(done.args[0], done.stderr.decode(errors="replace").strip())
 
 
 def nul_terminated(fields: Iterable[str]) -> bytes:

@@ -76,7 +76,7 @@ def written_by_hand(root: Path, entries: Iterable[str], is_excluded: Callable[[s
     written = Written([], [])
     for entry in entries:
         path = PurePosixPath(entry)
-        if any(is_excluded(str(part)) or _belongs_to_a_tool(root, part) for part in (path, *path.parents[:-1])):
+        if _lies_with_a_tool(root, path, is_excluded):
             continue
         files = [entry]
         if entry.endswith("/"):
@@ -89,6 +89,16 @@ def written_by_hand(root: Path, entries: Iterable[str], is_excluded: Callable[[s
             others = set(files).difference(sources)
             written.others.extend(file for file in others if size_of(root / file) <= MAX_WRITTEN_BYTES)
     return written
+
+
+def is_written_text(root: Path, name: str, is_excluded: Callable[[str], bool]) -> bool:
+    """Whether a file that no rule ignores looks like a worker's, be it source or not."""
+    return not _lies_with_a_tool(root, PurePosixPath(name), is_excluded) and not _is_generated(root / name)
+
+
+def _lies_with_a_tool(root: Path, path: PurePosixPath, is_excluded: Callable[[str], bool]) -> bool:
+    """Whether `path`, or a folder above it, is excluded or a tool's."""
+    return any(is_excluded(str(part)) or _belongs_to_a_tool(root, part) for part in (path, *path.parents[:-1]))
 
 
 def _walk(root: Path, folder: PurePosixPath, is_excluded: Callable[[str], bool]) -> Iterator[str]:
@@ -129,13 +139,13 @@ def _is_compiled(root: Path, entry: PurePosixPath, sources: list[str]) -> bool:
 
 
 def _is_generated(path: Path) -> bool:
-    if _BUILT_NAME.fullmatch(path.name) or path.is_symlink() or size_of(path) > MAX_WRITTEN_BYTES:
+    if _BUILT_NAME.fullmatch(path.name) or path.is_symlink() or not path.is_file() or size_of(path) > MAX_WRITTEN_BYTES:
         return True
     try:
         data = path.read_bytes()
     except OSError:
         return True  # git could not store it either
-    if _GENERATED_NOTE.search(data[:_HEADER_BYTES]) or b"# sourceMappingURL=" in data:
+    if b"\0" in data or _GENERATED_NOTE.search(data[:_HEADER_BYTES]) or b"# sourceMappingURL=" in data:
         return True
     return any(len(line) > _MINIFIED_LINE_BYTES for line in data.splitlines())
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection
 from datetime import datetime
 
-import anyio
-
+from codex_worker.clock import time_limit
 from codex_worker.errors import GitError
-from codex_worker.repo.git import failure
+from codex_worker.repo.git import CommandFailed, Git, failure
 from codex_worker.repo.repository import Commit, Merged, Repository
+from codex_worker.text import one_line
 
 __all__ = ["Merged", "SigningFailed", "commit_as_user", "merge", "subjects", "without_paths"]
 
@@ -47,18 +47,10 @@ async def commit_as_user(repo: Repository, tree: str, parent: str, message: str,
     now = datetime.now().astimezone().replace(microsecond=0)
     git = repo.git.configured(GIT_COMMITTER_DATE=now.isoformat())
     command = ("commit-tree", "-p", parent, tree)
-    if not sign:
-        commit = await git(*command, input=message.encode())
+    if sign:
+        commit = await _signed(git, command, message.encode())
     else:
-        try:
-            with anyio.fail_after(SIGNING_TIMEOUT):
-                commit = await git.interruptible(*command, "--gpg-sign", input=message.encode())
-        except TimeoutError:
-            raise SigningFailed(f"Signing a commit took over {SIGNING_TIMEOUT} s. Unlock your key.") from None
-        except GitError as error:
-            await git(*command, input=message.encode())  # if this fails too, the key is not the cause
-            cause = str(error).splitlines()[0].partition("failed: ")[2]
-            raise SigningFailed(f"Signing a commit failed: {cause.rstrip(':.')}. Unlock your key.") from error
+        commit = await git(*command, input=message.encode())
     repo.memo.commits[commit] = Commit(commit, tree, int(now.timestamp()), (parent,))
     return commit
 
@@ -67,6 +59,17 @@ async def subjects(repo: Repository, old: str, new: str, limit: int = 30) -> lis
     """The subjects of the commits that `new` has and `old` has not, newest first."""
     output = await repo.git.raw("log", "--format=%s", f"--max-count={limit}", f"{old}..{new}", "--")
     return output.decode(errors="replace").splitlines()
+
+
+async def _signed(git: Git, command: tuple[str, ...], message: bytes) -> str:
+    try:
+        async with time_limit(SIGNING_TIMEOUT):
+            return await git.interruptible(*command, "--gpg-sign", input=message)
+    except CommandFailed as error:
+        await git(*command, input=message)  # if this fails too, the key is not the cause
+        cause = one_line(error.said).rstrip(":.")
+        raise SigningFailed(f"Signing a commit failed: {cause}. Unlock your key.") from error
+    raise SigningFailed(f"Signing a commit took over {SIGNING_TIMEOUT} s. Unlock your key.")
 
 
 async def _merge_trees(repo: Repository, base: str, ours: Commit, theirs: Commit) -> Merged:

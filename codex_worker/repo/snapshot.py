@@ -103,9 +103,8 @@ class WorkingFiles:
     async def _hidden(self) -> Written:
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         ignored = _innermost(await self.git.fields(*listing))
-        edited, new = await self.submodules.edits()
-        written = await run_sync(written_by_hand, self._root, ignored + new, self._is_excluded)
-        return Written(written.sources + edited, written.others)
+        written = await run_sync(written_by_hand, self._root, ignored, self._is_excluded)
+        return Written(written.sources + await self.submodules.edits(self._is_excluded), written.others)
 
     async def _findings(self, base: str, tree: str) -> list[Finding]:
         changes = await self.repo.changes(base, tree)

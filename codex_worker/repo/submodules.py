@@ -1,13 +1,14 @@
 """Gives a worktree the files of its submodules, from the clones in the user's checkout. Nothing is fetched."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
 from codex_worker.repo.files import is_real_folder, remove
 from codex_worker.repo.git import SEE_EVERY_FILE, Git
+from codex_worker.repo.ignored import is_written_text
 from codex_worker.repo.repository import SUBMODULE, Repository
 
 
@@ -48,23 +49,28 @@ class SubmoduleFiles:
                 await git("read-tree", "--reset", "-u", submodule.pinned)
                 await git("clean", "-ffdxq")
 
-    async def edits(self) -> tuple[list[str], list[str]]:
-        """The files that were edited or deleted, and then the new files and folders, which end in a slash."""
-        edited, new = [], []
+    async def edits(self, is_excluded: Callable[[str], bool]) -> list[str]:
+        """The files that a worker has edited, deleted or added in any submodule."""
+        paths = []
         async for submodule in self._all(self.repo, self.commit):
-            if not is_real_folder(self.root, submodule.path):
-                continue
-            prefix = f"{submodule.path}/"
-            if not submodule.clone:
-                new.append(prefix)
-                continue
+            if is_real_folder(self.root, submodule.path):
+                paths += await self._edits_in(submodule, is_excluded)
+        return paths
+
+    async def _edits_in(self, submodule: Submodule, is_excluded: Callable[[str], bool]) -> list[str]:
+        folder = self.root / submodule.path
+        if submodule.clone:
             git = self._git(submodule.path, submodule.clone)
             if not Path(git.env["GIT_INDEX_FILE"]).exists():
                 await git("read-tree", submodule.pinned)
-            changed = await git.fields("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
-            edited += [prefix + path for path in changed]
-            new += [prefix + path for path in await git.fields("ls-files", "-z", "--others", "--exclude-standard")]
-        return edited, new
+            edited = await git.fields("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=all")
+            new = await git.fields("ls-files", "-z", "--others", "--exclude-standard")
+        else:
+            edited = []
+            new = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+        prefix = f"{submodule.path}/"
+        edited += [name for name in new if is_written_text(folder, name, lambda path: is_excluded(prefix + path))]
+        return [prefix + name for name in edited]
 
     async def _all(self, repo: Repository, commit: str, prefix: str = "") -> AsyncIterator[Submodule]:
         """Each submodule, and after it those that it has itself."""

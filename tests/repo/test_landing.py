@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from codex_worker.repo import landing
 from codex_worker.repo.landing import Moved, Obstructed, land
-from codex_worker.repo.merging import merge
 from codex_worker.repo.repository import Repository
 
 pytestmark = pytest.mark.anyio
@@ -25,9 +25,9 @@ class Move:
         self.new = checkout.commit()
         checkout.git("reset", "-q", "--hard", self.old)
 
-    async def land(self, begin=lambda: None, resume=False):
+    async def land(self, begin=lambda: None, resume=False, keep=()):
         repo = await Repository.open(self.checkout.root)
-        return await land(repo, "main", self.old, self.new, begin=begin, resume=resume)
+        return await land(repo, "main", self.old, self.new, begin=begin, resume=resume, keep=keep)
 
     @property
     def tip(self):
@@ -66,7 +66,8 @@ async def test_the_checkout_follows_and_keeps_the_users_edits(move, checkout):
 )
 async def test_no_file_of_the_users_is_overwritten(move, checkout, mine, blocked):
     checkout.write({mine: "mine\n"})
-    assert (await move.land()).paths == {blocked}
+    outcome = await move.land()
+    assert (outcome.paths, outcome.transient) == ({blocked}, False)
     assert (move.tip, checkout.read(mine)) == (move.old, "mine\n")
 
 
@@ -121,7 +122,7 @@ async def test_an_operation_in_progress_is_left_alone(move, checkout, operation)
         checkout.git("-c", "sequence.editor=echo break >", "rebase", "-i", "side")
     outcome = await move.land()
     assert isinstance(outcome, Obstructed)
-    assert (operation in outcome.why, move.tip) == (True, move.old)
+    assert (operation in outcome.why, outcome.transient, move.tip) == (True, True, move.old)
 
 
 @pytest.mark.parametrize("progress", ["some files", "all files"])
@@ -140,15 +141,51 @@ async def test_finishing_a_landing_spares_what_the_user_wrote_since(move, checko
     assert checkout.read("edited.txt") == "mine\n"
 
 
-async def test_a_merge_takes_only_what_changed_since_its_base(checkout):
-    root = checkout.commit({"a": "1\n"})
-    dropped = checkout.commit({"dropped": "x\n"})
-    work = checkout.commit({"a": "2\n"})
-    checkout.git("reset", "-q", "--hard", root)
-    repo = await Repository.open(checkout.root)
-    merged = await merge(repo, dropped, work, checkout.commit({"b": "x\n"}))
-    assert (list(await repo.files(merged.tree)), merged.conflicts) == (["a", "b"], frozenset())
+@pytest.mark.parametrize("lock", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
+async def test_a_lock_that_stays_is_a_passing_obstacle(move, checkout, monkeypatch, lock):
+    monkeypatch.setattr(landing, "LOCK_PATIENCE", 0)
+    (checkout.root / ".git" / lock).touch()
+    outcome = await move.land()
+    assert (outcome.transient, lock in outcome.why, move.tip) == (True, True, move.old)
+    assert checkout.read("edited.txt") == "old\n"
+    (checkout.root / ".git" / lock).unlink()
+    assert await move.land() is None
 
-    clash = await merge(repo, dropped, work, checkout.commit({"a": None}))
-    assert clash.conflicts == {"a"}
-    assert "deleted in their version and modified in your version" in clash.messages[0]
+
+async def test_a_touched_file_is_no_obstacle_when_a_lock_kept_the_index_stale(move, checkout):
+    os.utime(checkout.root / "edited.txt", (1, 1))
+    lock = checkout.root / ".git/index.lock"
+    lock.touch()
+    assert await move.land(lock.unlink) is None
+
+
+@pytest.mark.parametrize("state", ["clean", "modified", "staged", "resumed"])
+async def test_a_kept_file_moves_in_the_index_alone(move, checkout, state):
+    mine = {"clean": "old\n", "resumed": "new"}.get(state, "mine\n")
+    checkout.write({"edited.txt": mine})
+    if state == "staged":
+        checkout.git("add", "edited.txt")
+    assert await move.land(keep=["edited.txt"], resume=state == "resumed") is None
+    assert (move.tip, checkout.read("edited.txt"), checkout.read("sub/added.txt")) == (move.new, mine, "new\n")
+    assert (checkout.git("diff", "--name-only"), checkout.git("diff", "--cached")) == ("edited.txt", "")
+
+
+async def test_a_kept_files_staged_version_is_not_lost(move, checkout):
+    checkout.write({"edited.txt": "staged\n"})
+    checkout.git("add", "edited.txt")
+    checkout.write({"edited.txt": "typing\n"})
+    assert (await move.land(keep=["edited.txt"])).paths == {"edited.txt"}
+    assert checkout.git("show", ":edited.txt") == "staged"
+
+
+async def test_a_kept_file_is_not_left_staged_when_the_landing_is_refused(move, checkout):
+    checkout.git("update-index", "--assume-unchanged", "gone.txt")
+    checkout.write({"gone.txt": "hidden from git status\n"})
+    assert (await move.land(keep=["edited.txt"])).paths == {"gone.txt"}
+    assert checkout.git("diff", "--cached") == ""
+
+
+async def test_a_landing_that_was_cut_short_is_finished_in_a_checkout_with_crlf(move, checkout):
+    checkout.git("config", "core.autocrlf", "true")
+    checkout.write({"sub/added.txt": "new\r\n"})
+    assert await move.land(resume=True) is None

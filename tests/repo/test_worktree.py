@@ -6,30 +6,16 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from codex_worker.repo.files import remove
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository
-from codex_worker.repo.worktree import Worktree, remove
+from codex_worker.repo.worktree import Worktree
+from tests.repo.support import saved_changes, worktree_at, write
 from tests.support import Checkout
 
 pytestmark = pytest.mark.anyio
 
 FILES = {"a.txt": "a\n", "dir/b.txt": "b\n", ".gitignore": "*.log\n"}
-
-
-async def worktree_at(checkout, commit):
-    with WorktreePool(await Repository.open(checkout.root), "worker").lease() as worktree:
-        await worktree.reset(commit)
-        return worktree
-
-
-async def saved_changes(worktree, base):
-    tree = (await worktree.snapshot()).tree
-    return {change.path: change.new and change.new.mode for change in await worktree.repo.changes(base, tree)}
-
-
-def write(worktree, *names):
-    for name in names:
-        worktree.clear(name).write_text("new\n")
 
 
 async def test_a_snapshot_holds_every_kind_of_edit(checkout):
@@ -123,7 +109,9 @@ def edit(worktree, edits):
 @example(start=[("a", "one")], by_worker=[("a/b", "one")], by_others=[], supplied=b"one")
 @example(start=[("a/b/c", "one")], by_worker=[("a", "link")], by_others=[("a/*", "one")], supplied=b"one")
 @example(start=[("AGENTS.md", "link")], by_worker=[], by_others=[], supplied=b"one")
-async def test_a_worktree_that_is_vouched_for_resets_to_the_same_files(checkout, start, by_worker, by_others, supplied):
+async def test_a_worktree_that_is_marked_clean_resets_to_the_same_files(
+    checkout, start, by_worker, by_others, supplied
+):
     base = checkout.commit(FILES)
     pool = WorktreePool(repo := await Repository.open(checkout.root), "worker")
 
@@ -146,24 +134,24 @@ async def test_a_worktree_that_is_vouched_for_resets_to_the_same_files(checkout,
         assert await worktree.git("status", "--porcelain") == ""
 
 
-async def test_a_vouch_holds_for_one_reset_by_its_own_pool(checkout):
+async def test_a_clean_mark_holds_for_one_reset_by_its_own_pool(checkout):
     base, repo = checkout.commit(FILES), await Repository.open(checkout.root)
     ours, later = WorktreePool(repo, "gate"), WorktreePool(repo, "gate")
 
-    async def finds_a_stray_edit(pool, *, then_vouch):
+    async def finds_a_stray_edit(pool, *, then_mark):
         with pool.lease() as worktree:
             write(worktree, "a.txt")
             await worktree.reset(base)
-            if then_vouch:
+            if then_mark:
                 worktree.mark_clean()
             return not await worktree.modified()
 
     with ours.lease() as worktree:
         await worktree.reset(base)
         worktree.mark_clean()
-    assert not await finds_a_stray_edit(ours, then_vouch=False)
-    assert await finds_a_stray_edit(ours, then_vouch=True)
-    assert await finds_a_stray_edit(later, then_vouch=False)
+    assert not await finds_a_stray_edit(ours, then_mark=False)
+    assert await finds_a_stray_edit(ours, then_mark=True)
+    assert await finds_a_stray_edit(later, then_mark=False)
 
 
 @pytest.mark.parametrize("lost", ["worktree", "registration"])
@@ -266,14 +254,14 @@ async def test_line_endings_that_git_overlooks_do_not_outlive_a_reset(checkout):
     assert (worktree.path / "a.txt").read_bytes() == b"a\n"
 
 
-@pytest.mark.parametrize("vouched", [True, False])
-async def test_files_are_written_by_the_attributes_of_their_own_commit(checkout, vouched):
+@pytest.mark.parametrize("marked_clean", [True, False])
+async def test_files_are_written_by_the_attributes_of_their_own_commit(checkout, marked_clean):
     plain, other = checkout.commit(FILES), checkout.commit({"dir/.gitattributes": "*.txt eol=crlf\n"})
     worktree = await worktree_at(checkout, plain)
     worktree.keep(["dir/deps"])
     write(worktree, "dir/deps/lib")
     for commit, written in ((other, b"b\r\n"), (plain, b"b\n")):
-        if vouched:
+        if marked_clean:
             worktree.mark_clean()
         await worktree.reset(commit)
         assert (worktree.path / "dir/b.txt").read_bytes() == written
