@@ -76,7 +76,9 @@ def _notes(task: Task) -> list[str]:
         notes.append(f"after {_names(task.depends)}")
     if task.unresolved:
         notes.append(f"blocked: cannot find {', '.join(task.unresolved[:NAMES_SHOWN])}")
-    return notes + ([f"role {task.role}"] if task.role else [])
+    if task.role:
+        notes.append(f"role {task.role}")
+    return notes + [f"verify `{command}`" for command in task.verify]
 
 
 def _totals(tasks: Sequence[Task]) -> str:

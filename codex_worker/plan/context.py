@@ -9,6 +9,7 @@ from codex_worker.plan.entries import Entry
 from codex_worker.plan.labels import split_id, tidy
 from codex_worker.plan.outline import Node
 from codex_worker.plan.task import fold
+from codex_worker.plan.verify import without_comments
 
 MAX_SECTION = 12_000
 """In characters. Every task of a section repeats its text, so it cannot grow with the plan."""
@@ -48,16 +49,22 @@ class Context:
                 lines.difference_update(child.span)
             elif child.kind == "row" and child.line in self._in_tasks:
                 lines.difference_update((child.block, child.block + 1))
-        return self._document.text(sorted(lines))
+        return without_comments(self._document.text(sorted(lines))).strip()
 
     def _is_aside(self, node: Node) -> bool:
         """Whether it is a legend, or one of the plan's closing sections. Those before the tasks apply to them all."""
         if node.kind != "heading" or not node.parent:
             return False
-        if words.LEGEND.search(self._document.entries[node].name):
+        if self._is_legend(node):
             return True
         is_top_level = node.parent.kind == "root" or node.parent.is_title
         return is_top_level and node.line > self._document.tasks[0].node.line
+
+    def _is_legend(self, heading: Node) -> bool:
+        document = self._document
+        if not words.LEGEND.search(document.entries[heading].name):
+            return False
+        return any(document.markers.find(document.lines[line], line) for line in heading.span)
 
     def _find_details(self) -> dict[Entry, set[int]]:
         by_id = {fold(name): task for task, name in self._document.ids.items() if name == task.label.id}

@@ -1,4 +1,4 @@
-"""The two changes ever made to a plan's text: a task's box and marker, and a new task at the end."""
+"""The two changes ever made to a plan's text: a task's boxes and marker, and a new task at the end."""
 
 import re
 from collections.abc import Iterable
@@ -23,14 +23,16 @@ def set_state(document: Document, task: Entry, state: Progress, todo: str | None
         _set_boxes(document, task, ticked=state == "done")
 
 
-def update_containers(document: Document, tasks: Iterable[Entry]) -> None:
-    """In a plain checklist, tick the boxes above `tasks` whose required work is now done, and untick the others."""
+def update_containers(document: Document, tasks: Iterable[Entry], *, reopen: bool) -> None:
+    """In a plain checklist, tick the boxes above `tasks` whose required work is now all done."""
     if document.has_markers:
         return
     for container in {outer for task in tasks for outer in task.above() if outer.status.box}:
         if not document.is_task(container):
             required = filterfalse(is_optional, filter(document.is_task, container.below()))
-            _set_box(document, container, ticked=all(task.state == "done" for task in required))
+            is_done = all(task.state == "done" for task in required)
+            if is_done or reopen:
+                _set_box(document, container, ticked=is_done)
 
 
 def appended(document: Document, task: Task) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from codex_worker.errors import SetupError
 from codex_worker.plan import edits
 from codex_worker.plan.document import Document
+from codex_worker.plan.entries import Entry
 from codex_worker.plan.markers import Markers
 from codex_worker.plan.plan import Plan
 from codex_worker.plan.task import Progress, Task, TaskState
@@ -129,18 +130,17 @@ class PlanFile:
         return self._parsed[1]
 
     def _set_states(self, document: Document, states: Mapping[str, Progress], *, reopen: bool) -> set[str]:
-        found = {}
-        for key in states:
-            entry = document.by_key.get(key) or document.by_key.get(self._places.get(key, ""))
-            if entry is None:
-                continue
+        found = {key: entry for key in states if (entry := self._entry(document, key))}
+        for key, entry in found.items():
             if (marker := entry.status.marker) and marker.state == "todo":
                 self._todo_spellings[key] = marker.text
-            was = entry.state
             edits.set_state(document, entry, states[key], self._todo_spellings.get(key), reopen=reopen)
-            found[key] = entry if "done" in (was, entry.state) else None
-        edits.update_containers(document, filter(None, found.values()))
+        edits.update_containers(document, found.values(), reopen=reopen)
         return set(found)
+
+    def _entry(self, document: Document, key: str) -> Entry | None:
+        """The task with `key`, or in the place where that task was before it got a twin."""
+        return document.by_key.get(key) or document.by_key.get(self._places.get(key, ""))
 
     def _swap(self, old: bytes, new: bytes) -> bool:
         """Replace the file in one step, unless someone has changed it since it held `old`."""

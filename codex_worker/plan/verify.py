@@ -27,10 +27,13 @@ def verify_commands(*texts: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(command for text in mentioning for command in _commands(_lines(text))))
 
 
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(lambda found: "" if found["comment"] else found[0], text)
+
+
 def _lines(text: str) -> Iterator[str]:
     """Without comments, and without the signs of a quotation."""
-    text = _COMMENT.sub(lambda found: "" if found["comment"] else found[0], text)
-    for line in text.split("\n"):
+    for line in without_comments(text).split("\n"):
         yield re.sub(r"^\s*+> ?", "", line)
 
 

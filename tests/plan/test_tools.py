@@ -203,7 +203,9 @@ def test_a_dependency_on_a_group_leaves_out_its_optional_tasks(read):
 def test_a_task_gets_the_text_of_its_sections_and_its_details(read):
     first, second = read("""
         # Shop
-        Prices are in cents.
+        Prices are in cents. <!-- says who? -->
+        ## Legend
+        - `cc:TODO` open
         ## Phase 1
         **Goal**: never below zero.
 
