@@ -148,6 +148,7 @@ class Dependencies:
             await worktree.reset(commit)
             shell = self._environment.shell(worktree, manifests)
             await run_sync(shell.renew, *PRIVATE_FOLDERS)
+            shell.share()
             locks = {lock for edit in edits for lock in _to_update(toolchains[edit.toolchain], edit, shell.site)}
             for lock in sorted(locks):
                 toolchain = toolchains[_LOCK_FILES[lock.name]]

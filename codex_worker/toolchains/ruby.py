@@ -38,7 +38,7 @@ class Ruby(Toolchain):
     programs = ("ruby", "bundle", "rake", "rails", "rspec", "rubocop", "standardrb")
     manifests = (*_RUN_BY_BUNDLER, "Gemfile.lock", ".ruby-version", ".bundle/config")
     formats = {"Gemfile": _GEMS, "*.gemspec": _GEMS}
-    lock_files = {"Gemfile.lock": LockFile(update="bundle lock --local || bundle lock", install="bundle install")}
+    lock_files = {"Gemfile.lock": LockFile(update="bundle lock || bundle lock --local", install="bundle install")}
     install = {"Gemfile": "bundle install", "*.gemspec": "bundle install"}
     litter = (".bundle/", "vendor/bundle/", ".rspec_status")
     variables = Variables(passed="RBENV_VERSION GEM_HOME GEM_PATH RUBYOPT", folders={"RBENV_ROOT": [".rbenv"]})

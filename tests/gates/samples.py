@@ -84,6 +84,7 @@ SAMPLES = {
     ),
     "npm": _node("npm install --silent", "1.0.0", _WORKSPACES),
     "yarn": _node("yarn install --silent", "1.0.0", _WORKSPACES),
+    "bun": _node("bun install --silent", "workspace:*", _WORKSPACES),
     "yarn 4": _modern_yarn("pnp"),
     "yarn 4 modules": _modern_yarn("node-modules"),
     "pnpm": _node(
@@ -127,7 +128,7 @@ def user_variables(host, registry):
 
 def create(checkout, sample, registry):
     """Commit `sample` with its dependencies installed. Crates and Go modules come from the folder `registry`."""
-    for name in ("one", "two"):
+    for name in ("one", "two", "three"):
         crate = Checkout(registry / name)
         manifest = f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n'
         crate.commit({"Cargo.toml": manifest, "src/lib.rs": "pub const ONE: u8 = 1;\n"})

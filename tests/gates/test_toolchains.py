@@ -57,7 +57,7 @@ def test_gates_and_workers_test_the_commit_and_leave_the_users_things_alone(proj
     assert "test failed" in project.cw("check", "main", "breaking", expect=1).stdout
     project.cw("check", "main", "harmless")
 
-    test = choose_gates(project.root, Config())[-1].run
+    test = choose_gates(Repository.locate(project.root), Config())[-1].run
     # The edits differ in length, because Python trusts its bytecode for a file of the same size and second.
     steps = (f"sed -i 's/41 + [0-9]*/{new}/' {sample.source}; {test}; echo status-$?" for new in ("41 + 20", "40 + 2"))
     (turn,) = run_task(project, Turn("\n".join(steps)))
