@@ -1,4 +1,5 @@
 """From `run` to the first worker's first request, with no config file: on an empty cache, and on the next run.
+Also the disk that the worktrees and caches then take.
 
 usage: python -m benchmarks.first_worker [CHECKOUT ...]
 
@@ -53,9 +54,12 @@ def measure(name: str, project: Scratch, folder: Path) -> None:
         for costs in rounds.values():
             costs.append(first_request(project, folder))
     medians = {label: map(statistics.median, zip(*costs, strict=True)) for label, costs in rounds.items()}
-    print(
-        f"{name:16}", *("{} {:.2f} s ({:.2f} CPU)".format(label, *cost) for label, cost in medians.items()), flush=True
-    )
+    times = ("{} {:.2f} s ({:.2f} CPU)".format(label, *cost) for label, cost in medians.items())
+    print(f"{name:16}", *times, f"{megabytes(Repository.locate(folder).cache_dir)} MB", flush=True)
+
+
+def megabytes(folder: Path) -> int:
+    return int(subprocess.run(["du", "-sm", folder], capture_output=True, check=True).stdout.split()[0])
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ _NO_ROUTE = r"EAI_AGAIN|ENETUNREACH|Network is unreachable|Temporary failure in 
 _CONNECTION_REFUSED = r"Connection ?refused|ECONNREFUSED|Could(?:n't| not) connect|Failed to connect"
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{0,8}(?:port\W{1,2})?(\d{2,5})\b")
 _SOCKET_REFUSED = r"(?:connect|listen) EPERM|(?:socket|\.sock|dial unix)(?:.*\n){0,3}?.*operation not permitted"
+_LISTING_REFUSED = r"uv_interface_addresses|getifaddrs|netlink\w*.*not permitted"
 _NESTING_REFUSED = (
     r"no new privileges|No usable sandbox|building bubblewrap|(?:bwrap|unshare|mount): .*(?:permi|superuser)"
 )
@@ -91,6 +92,8 @@ def _for_connections(name: str, output: str) -> Iterator[Remedy]:
         yield Remedy(name, "needs the network, which the sandbox cuts off", "network", True)
     if re.search(_SOCKET_REFUSED, output, re.IGNORECASE):
         yield Remedy(name, "uses a Unix socket, which the sandbox forbids", "network", True)
+    if _lines(_LISTING_REFUSED, output):
+        yield Remedy(name, "lists the network's interfaces, which the sandbox forbids", "network", True)
     if refusals := _lines(_CONNECTION_REFUSED, output):
         ports = set(map(int, _LOCAL_PORT.findall(refusals)))
         if served := ports & _ports_in_use(ports):

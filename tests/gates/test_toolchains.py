@@ -131,6 +131,25 @@ def test_the_last_dependency_is_gone_once_a_commit_drops_it(project, sample):
     assert "Cannot find module 'ms'" in project.cw("check", "main", "bare", expect=1).stdout
 
 
+@pytest.mark.parametrize("sample", ["npm"], indirect=True)
+def test_node_can_list_the_sandboxs_interfaces(project, sample):
+    project.commit({sample.source: "module.exports = require('os').networkInterfaces().lo && 42\n"})
+    project.cw("check", "main")
+
+
+@pytest.mark.parametrize("sample", ["npm", "bun"], indirect=True)
+def test_a_package_that_only_the_user_has_installed_is_not_there(project, sample):
+    project.write({"node_modules/stray/package.json": '{"name": "stray"}', "node_modules/stray/index.js": ""})
+    commit_aside(project, "stray", {sample.source: "require('stray'); module.exports = 42\n"})
+    assert "stray" in project.cw("check", "main", "stray", expect=1).stdout
+
+
+@pytest.mark.parametrize("sample", ["npm"], indirect=True)
+def test_an_install_that_the_user_has_under_way_is_not_borrowed(project, sample):
+    project.write({"node_modules/.package-lock.json": None, "node_modules/ms/index.js": None})
+    project.cw("check", "main")
+
+
 def test_the_users_own_install_command_serves_as_setup_and_runs_once(project, sample):
     project.write({"codex-worker.toml": f"setup = {json.dumps(sample.install)}\n"})
     project.commit()

@@ -127,6 +127,10 @@ def test_each_toolchain_knows_its_checks_however_ci_starts_them(checkout, files,
         ({"package.json": package({}, name="a"), "bun.lock": "", "src/a.test.ts": ""}, "bun test"),
         ({"package.json": package({"test": "playwright test", "test:unit": "node a.js"})}, "npm run test:unit"),
         ({"Gemfile": "", "spec/a_spec.rb": ""}, "bundle exec rspec"),
+        (
+            {"manage.py": "", "shop/tests.py": "", "site/settings.py": "storage.ManifestStaticFilesStorage"},
+            "collectstatic --no-input && python3 manage.py test",
+        ),
         ({"build.gradle.kts": ""}, "--offline test"),
         ({"composer.json": '{"require-dev": {"phpunit/phpunit": "9"}}', "phpunit.xml.dist": ""}, "vendor/bin/phpunit"),
     ],
@@ -173,3 +177,9 @@ def test_a_workflow_of_any_shape_can_be_read(tmp_path, env, steps):
     (tmp_path / CI).write_text(workflow(*steps, env=env, defaults=env))
     for command in ci_commands(Tree(tmp_path, [CI])):
         assert command.words and "$" not in "".join([*command.words, *command.env.values()])
+
+
+def test_a_script_is_a_gate_under_whatever_chooses_its_environment(checkout, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda program: program)
+    command = "uv run --frozen bash lint.sh"
+    assert commands(checkout, {"a.py": "", "lint.sh": "ruff check\n", CI: workflow(command)}) == [command]

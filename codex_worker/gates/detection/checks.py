@@ -4,6 +4,7 @@ import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from pathlib import Path
 
 from codex_worker.gates.detection.coverage import Check, languages_run_by, ungated
@@ -87,13 +88,20 @@ def _recognise(tree: Tree, toolchains: Sequence[Toolchain], command: Command) ->
     kind = kind_by_name(name)
     if not kind or has_side_effects(name, script) or (kind == "format" and "check" not in name + script):
         return None
-    tool = Path(command.words[0]).stem
+    tool = "make" if "make" in command.words else "script"
     return Check(kind, tool, command.folder, shlex.join(command.words), languages_run_by(script))
+
+
+def _without_runner(words: list[str]) -> list[str]:
+    """A command less the likes of `uv run --frozen`, which only choose its environment."""
+    if words[1:2] != ["run"] or not shutil.which(words[0]):
+        return words
+    return list(dropwhile(lambda word: word.startswith("-"), words[2:])) or words
 
 
 def _script_behind(tree: Tree, command: Command) -> tuple[str, str]:
     """The name and the text of the make target or the script that a command runs. Another tool's text is unknown."""
-    program, *arguments = command.words
+    program, *arguments = _without_runner(command.words)
     folder = tree.root / command.folder
     if program == "make":
         makefile = make.Makefile(folder)

@@ -1,9 +1,11 @@
 """Node: a copy of the user's `node_modules`, which the project's own tool brings in line with the commit."""
 
+import json
 import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
+from importlib.resources import files
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -41,6 +43,7 @@ _LOCK = {
 _PACKAGE_JSON = Json(lists=DEPENDENCIES, locked=("name", *RESOLUTION))
 _REGISTRY_SETTINGS = (".npmrc", ".yarnrc", yarn.SETTINGS, "bunfig.toml")
 _HOOKS = (".pnpmfile.cjs", ".pnpmfile.mjs")
+_LOOPBACK = "node-loopback.cjs"
 _PRISMA_SCHEMAS = "*.prisma"
 _PACKAGE_NAME = re.compile(r"(?:@\w[\w.-]*/)?\w[\w.-]*")
 _INSTALLS = re.compile(r"\b(?:p?npm|yarn|bun) +(?:ci|i|install)\b|^yarn$")
@@ -95,12 +98,14 @@ class Node(Toolchain):
         return Package(self.tree.root / folder).is_locked and bool(self.detect(folder).keys() - {"format", "lint"})
 
     def stamp(self) -> object:
-        return [Package(self.checkout.root / folder).installed_at for folder in self.homes(self.checkout)]
+        installs = [Package(self.checkout.root / folder).installed_at for folder in self.homes(self.checkout)]
+        return installs, os.environ.get("NODE_OPTIONS")
 
     async def provide(self, site: Site) -> None:
         if not (folders := site.tree.folders_with("package.json")):
             return
         _configure(site)
+        _preload_loopback(site)
         if site.setup and _INSTALLS.search(site.setup):
             return
         await self._borrow(site, folders)
@@ -184,8 +189,9 @@ class Node(Toolchain):
             return
         same = await run_sync(lambda: _needs(site.tree.root, packages) == _needs(root, packages))
         patched_at = modified_at(theirs.folder / "patches", *theirs.folder.glob(PATCHES))
-        if ours.patches != theirs.patches or patched_at > theirs.installed_at:
-            await self._discard(site, packages)  # no installer takes an old patch off
+        # No installer takes an old patch off, or notices half a package.
+        if ours.patches != theirs.patches or patched_at > theirs.installed_at or not ours.is_installed:
+            await self._discard(site, packages)
         elif same and await run_sync(self._is_current, ours, packages):
             return
         if await self._install(site, folder):
@@ -196,12 +202,12 @@ class Node(Toolchain):
         await self._borrow(site, packages)
 
     def _is_current(self, copy: Package, packages: list[Path]) -> bool:
-        """Whether the copy is of a finished install, newer than the manifests, with nothing that is not locked."""
+        """Whether the copy is newer than the manifests, and holds nothing that is not locked."""
         root = self.checkout.root
         declared_at = modified_at(*(root / place / name for place in packages for name in self.manifests))
         if Package(root / packages[0]).installed_at < declared_at or yarn.needs_own_install(copy.folder):
             return False
-        return copy.is_installed and not modules.undeclared(copy.folder, _lock_text(copy.folder))
+        return not modules.undeclared(copy.folder, _lock_text(copy.folder))
 
     async def _install(self, site: Site, folder: Path) -> bool:
         """Download with no scripts, and then run those of the new packages with no network."""
@@ -242,6 +248,13 @@ def _configure(site: Site) -> None:
         for tool in ("npm", "pnpm"):
             site.setup_env[f"{tool}_config_store_dir"] = str(site.caches / "pnpm")
             site.setup_env[f"{tool}_config_package_import_method"] = "clone-or-copy"
+
+
+def _preload_loopback(site: Site) -> None:
+    script = site.worktree.folder / _LOOPBACK
+    script.write_bytes(files("codex_worker.templates").joinpath(_LOOPBACK).read_bytes())
+    option = f"--require={json.dumps(str(script), ensure_ascii=False)}"
+    site.provided.env["NODE_OPTIONS"] = f"{os.environ.get('NODE_OPTIONS', '')} {option}".strip()
 
 
 async def _generate(site: Site, packages: list[Path]) -> None:

@@ -55,7 +55,7 @@ class Checks:
 
     def _program(self, name: str) -> str | None:
         if name == "manage.py":
-            return f"{self.python} manage.py"
+            return f"{self._collect_static()}{self.python} manage.py"
         if name in self.packages or name == "unittest":
             return f"{self.python} -m {name}"
         return name if shutil.which(name) else None
@@ -82,11 +82,17 @@ class Checks:
         places = (place for place in ("src", self.project.stem) if place and (self.project.folder / place).is_dir())
         return f"{mypy} {next(places, '.')}"
 
+    def _collect_static(self) -> str:
+        """With hashed names for its static files, Django renders no page until they have been collected."""
+        folder = self.project.folder
+        settings = "".join(map(text_of, [*folder.glob("*/settings.py"), *folder.glob("*/settings/*.py")]))
+        return f"{self.python} manage.py collectstatic --no-input && " if "ManifestStaticFiles" in settings else ""
+
     def _test(self, tests: list[Path]) -> str | None:
         if not tests:
             return None
         if (self.project.folder / "manage.py").exists() and "pytest-django" not in self.packages:
-            return f"{self.python} manage.py test"
+            return f"{self._program('manage.py')} test"
         plain = "pytest" not in self.packages and _all_unittest(tests)
         if plain and (start := _unittest_start(self.project.folder, tests)):
             return f"{self.python} -m unittest discover -s {shlex.quote(start)}"
