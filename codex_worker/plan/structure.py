@@ -57,7 +57,7 @@ class Structure:
         if entry.is_row:
             return beside_marked or self._is_task_row(entry)
         if not entry.status.box:
-            return plain and self._holds_only_its_own_boxes(entry)
+            return plain and self._holds_only_criteria(entry)
         return self._is_task_box(entry) if plain else beside_marked
 
     def _is_task_row(self, row: Entry) -> bool:
@@ -67,14 +67,14 @@ class Structure:
         return bool(row.label.id) and not any(outer.marked for outer in row.above())
 
     def _is_task_box(self, box: Entry) -> bool:
-        if box in self.criteria or box in self._strays or _is_step(box):
+        if box in self.criteria or box in self._strays:
             return False
         # Boxes under a box are its criteria, unless they are numbered as tasks or it is a phase.
         return bool(box.label.id) or not any(outer.status.box and not outer.phase for outer in box.above())
 
     def _owns_all_below(self, entry: Entry) -> bool:
-        """Whether it is a heading such as `Task 3` or `T003`, with no tasks of its own below."""
-        if not (_has_hashes(entry) and entry.is_task_heading):
+        """Whether it is a heading such as `Task 3`, or a numbered one with steps, and holds no other task."""
+        if not _has_hashes(entry) or not (entry.is_task_heading or _has_steps(entry)):
             return False
         if any(map(self._stands_alone, entry.below())):
             return False
@@ -92,15 +92,11 @@ class Structure:
 
     def _is_listed_elsewhere(self, heading: Entry) -> bool:
         """Whether a box or row with its id is the task, and the heading only gives the details."""
-        return fold(heading.label.id) in self._listed_ids
+        return heading.is_task_heading and fold(heading.label.id) in self._listed_ids
 
-    def _holds_only_its_own_boxes(self, entry: Entry) -> bool:
-        """Whether it is a heading whose boxes are steps, or criteria in a plan that has nothing else."""
-        if not _has_hashes(entry) or _is_under_criteria(entry):
-            return False
-        if any(map(_is_step, entry.children)):
-            return True
-        if not self._has_only_criteria:
+    def _holds_only_criteria(self, entry: Entry) -> bool:
+        """Whether it is a heading above criteria, in a plan that has nothing else."""
+        if not (self._has_only_criteria and _has_hashes(entry)) or _is_under_criteria(entry):
             return False
         # A heading with no number may be a chapter, whose criteria stand in a section of their own.
         inside = entry.below() if entry.number or entry.label.id else entry.children
@@ -241,12 +237,12 @@ def _is_numbered_as_task(box: Entry) -> bool:
     return box.has_task_id or bool(box.number and "." in box.label.id)
 
 
-def _is_step(box: Entry) -> bool:
-    """Whether it is a `Step 2` of a numbered heading. The steps of a phase are tasks."""
-    parent = box.parent
-    if not (box.status.box and box.number and words.STEP_WORD.fullmatch(box.number.word)):
+def _has_steps(heading: Entry) -> bool:
+    """Whether it is a numbered heading above boxes such as `Step 2`. The steps of a phase are tasks."""
+    if heading.phase or not (heading.number or heading.label.id):
         return False
-    return bool(parent and _has_hashes(parent) and (parent.number or parent.label.id) and not parent.phase)
+    numbers = [child.number for child in heading.children if child.is_checkbox]
+    return any(number and words.STEP_WORD.fullmatch(number.word) for number in numbers)
 
 
 def _is_loose(box: Entry) -> bool:

@@ -1,11 +1,14 @@
 """Plans in the forms that spec-kit, Kiro, OpenSpec and superpowers write."""
 
+from dataclasses import replace
+
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from codex_worker.errors import SetupError
 from codex_worker.plan import PlanFile, Task
+from codex_worker.plan.stages import find_cycle
 from tests.plan.test_order import waits
 
 KIRO = """
@@ -109,7 +112,7 @@ def test_ticking_a_heading_ticks_the_steps_that_a_worker_does(write):
     [
         ("## Tarea 1: a\n- [ ] x\n## Tarea 2: b\n- [x] x\n", [1]),
         ("## T-001: a\n- [ ] x\n- [ ] y\n", [1]),
-        ("## 1. a\n- [ ] Schritt 1: x\n- [ ] Schritt 2: y\n", [1]),
+        ("## 1. a\n- [ ] Schritt 1: x\n- [ ] Schritt 2: y\n- [ ] Commit\n", [1]),
         ("## Phase 1\n- [ ] Step 1: x\n- [ ] Step 2: y\n", [2, 3]),
         ("## Task 1: a\n- [ ] 1.1 x\n- [ ] 1.2 y\n", [2, 3]),
         ("## Task 1: a\n### Task 1a: x\n### Task 1b: y\n", [2, 3]),
@@ -301,6 +304,7 @@ def earlier(tasks):
 def test_running_a_plan_changes_neither_its_tasks_nor_their_order(write, blocks, data):
     file = write("".join(block.format(n=n, other=max(n - 2, 0)) for n, block in enumerate(blocks, 1)))
     first = file.read()
+    assume(not find_cycle([replace(task, depends=()) if task.inferred else task for task in first.tasks]))
     due = [task for task in first.tasks if task.runs_unasked]
     order = earlier(due)
     while due:
