@@ -1,5 +1,6 @@
 """Output that may never end: keep its start and its end, within fixed bounds."""
 
+import os
 from pathlib import Path
 from typing import Self
 
@@ -29,11 +30,11 @@ class Capture:
 
 
 class Log:
-    """Appends to a file as output arrives. Past `MAX_LOG_BYTES`, a capture of the rest is written on closing."""
+    """Appends to a file that only the user can read. Past `MAX_LOG_BYTES`, the rest is captured until closing."""
 
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("ab", buffering=0)
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "ab", buffering=0)
         self._room = MAX_LOG_BYTES
         self._overflow = Capture()
 

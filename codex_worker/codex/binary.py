@@ -19,6 +19,7 @@ from codex_worker.codex.account import login_works
 from codex_worker.codex.child import NOWHERE
 from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.protocol import Initialize, KeyLogin
+from codex_worker.codex.remedies import inside_another_sandbox
 from codex_worker.codex.wire import Connection, Json, connect
 from codex_worker.errors import SetupError
 from codex_worker.locks import in_turn
@@ -163,7 +164,8 @@ class Codex:
             return error.fault.kind != "login"
 
     def does_not_start(self, error: CodexFault) -> SetupError:
-        return SetupError(f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`.")
+        message = f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`."
+        return SetupError(inside_another_sandbox() or message)
 
     @property
     def typed(self) -> str:

@@ -17,7 +17,7 @@ _NOT_THE_USERS = ("node_modules", ".venv", "venv", "site-packages", "__pycache__
 
 
 class Confinement:
-    """For the checkout at `root`. Its private files are looked up once, on first use, and that blocks."""
+    """For the project at `root`. Its private files are looked up once, on first use, and that blocks."""
 
     def __init__(self, root: Path, config: Config) -> None:
         self._root = root
@@ -44,7 +44,7 @@ class Confinement:
         return [path for path in paths if path.is_file()]
 
     def _paths(self, patterns: Iterable[str]) -> tuple[Path, ...]:
-        """What a setting's paths and globs name. A relative one starts at the checkout."""
+        """What a setting's paths and globs name. A relative one starts at the project."""
         names = []
         for pattern in map(os.path.expanduser, patterns):
             names.append(pattern)

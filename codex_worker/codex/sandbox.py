@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from codex_worker import processes
+from codex_worker.codex import quirks
 from codex_worker.codex.binary import ANSWER_SECONDS, INSIDE_VARIABLE, Codex
 from codex_worker.codex.child import NOWHERE
 from codex_worker.codex.credentials import credential_stores
 from codex_worker.codex.hiding import paths_to_deny
+from codex_worker.codex.remedies import inside_another_sandbox, sandbox_remedy
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.text import one_line
@@ -28,9 +30,11 @@ _NOTHING = Path("/nonexistent/codex-worker")
 _STEERS_CODEX = re.compile(
     r"(CODEX|OPENAI|LD|DYLD|NODE|XDG|GIT|SSL|RUST|MISE|ASDF)_.*|PYTHON.*|.*_PROXY|TMPDIR|(BASH_)?ENV", re.IGNORECASE
 )
-_NEEDS_PROXY = (
-    '[ "$CODEX_NETWORK_PROXY_ACTIVE" = 1 ] || { echo "the sandbox has no network proxy" >&2; exit 125; }; exec "$@"'
-)
+_BEHIND_THE_PROXY = f"""
+[ "$CODEX_NETWORK_PROXY_ACTIVE" = 1 ] || {{ echo "the sandbox has no network proxy" >&2; exit 125; }}
+. {shlex.quote(str(quirks.STARTUP_SCRIPT))}
+exec "$@"
+"""
 
 
 @dataclass(frozen=True)
@@ -57,26 +61,25 @@ class Sandbox:
 
     @property
     def variables(self) -> dict[str, str]:
-        return temporary_files(self.env) | self.env | {INSIDE_VARIABLE: "1"}
+        startup = quirks.behind_the_proxy(lets_domains_through=bool(self.network)) if self.proxied else {}
+        env = quirks.with_temporary_folder(self.env)
+        env = quirks.with_hidden_settings(env, self.folder, self.denied())
+        return startup | env | {INSIDE_VARIABLE: "1"}
 
     def denied(self) -> list[Path]:
         """The files and folders that it cannot read."""
+        if self.mode == "danger-full-access":
+            return []
         entries = (entry for value in self.env.values() for entry in value.split(os.pathsep))
         named = [Path(entry) for entry in entries if entry.startswith("/")]
         private = (*credential_stores(), *self.hidden)
         return paths_to_deny(private, granted=self.readable, needed=(self.folder, *self.writable, *named))
 
 
-def temporary_files(env: dict[str, str]) -> dict[str, str]:
-    """The variables for programs that would ignore TMPDIR, and write where the sandbox forbids it."""
-    if "TMPDIR" not in env:
-        return {}
-    return {"TMPPREFIX": f"{env['TMPDIR']}/zsh"}  # for the here-documents of zsh
-
-
 def policy(sandbox: Sandbox) -> dict[str, Any]:
     """The settings of Codex that hold commands to `sandbox`."""
     domains = sandbox.network if isinstance(sandbox.network, tuple) else ()
+    variables = sandbox.variables
     return {
         **_permissions(sandbox),
         "features": {
@@ -85,14 +88,15 @@ def policy(sandbox: Sandbox) -> dict[str, Any]:
                 "allow_local_binding": True,
                 "dangerously_allow_all_unix_sockets": False,
                 "domains": dict.fromkeys(domains, "allow"),
+                **quirks.own_sockets(sandbox.env),
             }
         },
         "shell_environment_policy": {
             "inherit": "all",
             "ignore_default_excludes": True,
             "exclude": [],
-            "set": sandbox.variables,
-            "include_only": [*sandbox.variables, processes.MARK_VARIABLE],
+            "set": variables,
+            "include_only": [*variables, processes.MARK_VARIABLE],
         },
         "allow_login_shell": False,
         "projects": distrust(sandbox.folder),
@@ -133,10 +137,10 @@ def _permissions(sandbox: Sandbox) -> dict[str, Any]:
 
 
 def _as_pattern(path: Path) -> str:
-    """Codex takes a denied path with a wildcard for a glob, in which `?` matches each character that is special."""
-    if set("*?[]").isdisjoint(str(path)):
+    """Codex takes a denied path with a wildcard for a glob, in which `?` matches what cannot be written as it is."""
+    if not re.search(r"[][*?\udc80-\udcff]", str(path)):
         return str(path)
-    return re.sub(r"[][*{}\\]", "?", str(path))
+    return re.sub(r"[][*{}\\\udc80-\udcff]", "?", str(path))
 
 
 async def run_sandboxed(
@@ -154,7 +158,7 @@ async def run_sandboxed(
             argv, cwd=sandbox.folder, env=sandbox.variables, timeout=timeout, on_output=on_output
         )
     if sandbox.proxied:
-        argv = ["/bin/sh", "-c", _NEEDS_PROXY, "sh", *argv]
+        argv = ["/bin/sh", "-c", _BEHIND_THE_PROXY, "sh", *argv]
     with tempfile.TemporaryDirectory(prefix="codex-worker-") as home:
         settings, env = policy(sandbox), codex.environment() | {"CODEX_HOME": home, "TMPDIR": f"{home}/tmp"}
         env |= take_inheritable(settings, env)  # the folder outlives a `kill -9`
@@ -186,7 +190,5 @@ async def require_sandbox(codex: Codex, config: Config | None = None) -> None:
             cause = one_line(done.output[-400:], 400) or "it ran no command"
         else:
             return
-    raise SetupError(
-        f"Codex's sandbox does not work here: {cause}. Update Codex. On Linux it needs user namespaces, "
-        "which a container or AppArmor may forbid."
-    )
+    message = f"Codex's sandbox does not work here: {cause.rstrip('.')}. {sandbox_remedy(done.output)}"
+    raise SetupError(inside_another_sandbox() or message)

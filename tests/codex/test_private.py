@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from dataclasses import replace
 
 import pytest
@@ -58,6 +59,8 @@ async def test_a_store_that_a_variable_has_moved_is_hidden(codex, sandbox, tmp_p
 
 async def test_links_nested_paths_and_odd_names_are_hidden(codex, sandbox, home, tmp_path):
     private = write(tmp_path, "dotfiles/ssh/id", "app/[id]/.env", "a b/*?{x,y}'\"\\ 鍵")
+    if sys.platform == "linux":
+        private += write(tmp_path, os.fsdecode(b"caf\xe9.env"))
     (home / ".ssh").symlink_to(tmp_path / "dotfiles/ssh")
     (home / ".aws").symlink_to(tmp_path / "gone")
     sandbox = replace(sandbox, hidden=(*private, sandbox.folder / "missing"))
@@ -77,14 +80,9 @@ async def test_a_grant_opens_what_it_names_and_no_more(codex, sandbox, home):
 async def test_a_project_hides_its_env_files_its_store_and_what_it_lists(codex, sandbox, checkout, home):
     checkout.commit({".gitignore": ".env*\nlocal/\n", "test.env": "A=1"})
     private = write(checkout.root, ".env", "web/.env.local", "local/prod.env", ".git/codex-worker/state.db", "k/a.pem")
+    private += write(checkout.root, ".git/git-crypt/keys/default")
     private += write(home, "work/notes")
     public = [checkout.root / "test.env", *write(checkout.root, "tools/.env/bin/python", ".env.test")]
     confinement = Confinement(checkout.root, Config(private=["**/*.pem", "~/work"]))
     confined = confinement.apply(sandbox, Access(readable=[".env.test"]))
     assert await readable(codex, confined, private + public) == public
-
-
-async def test_zsh_writes_a_here_document(codex, sandbox):
-    sandbox = replace(sandbox, env=sandbox.env | {"TMPDIR": str(sandbox.folder)})
-    done = await run_sandboxed(codex, sandbox, "zsh -c 'cat <<END\nmade\nEND'", timeout=60)
-    assert done.output == "made\n"

@@ -1,0 +1,15 @@
+# Runs once, before each command that is behind Codex's proxy. zsh finds it by ZDOTDIR, and bash by BASH_ENV.
+
+# Codex tells Node to use the proxy, after our own variables are set. Node 22 then prints a warning at each start,
+# which fails tests that expect no output.
+if [ "$CODEX_WORKER_PROXY" = closed ]; then
+    unset NODE_USE_ENV_PROXY
+elif node --disable-warning=UNDICI-EHPA --version >/dev/null 2>&1; then
+    export NODE_OPTIONS="${NODE_OPTIONS:+$NODE_OPTIONS }--disable-warning=UNDICI-EHPA"
+fi
+# npm warns of these, and does not use them.
+unset npm_config_http_proxy NPM_CONFIG_HTTP_PROXY
+
+unset CODEX_WORKER_PROXY
+case $ZDOTDIR in */codex_worker/codex/shell) unset ZDOTDIR ;; esac
+case $BASH_ENV in */codex_worker/codex/shell/.zshenv) unset BASH_ENV ;; esac
