@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,20 +11,19 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from codex_worker import clock
 from codex_worker.codex import run_sandboxed
 from codex_worker.codex.sandbox import Mode
 from codex_worker.config import Gate
-from codex_worker.gates import variables
-from codex_worker.gates.ecosystems.base import modified_at
-from codex_worker.gates.environment import Environment, digest
+from codex_worker.gates.environment import Environment, Record, digest, variables
 from codex_worker.gates.excerpt import describe_failures, excerpt
-from codex_worker.gates.record import Record
 from codex_worker.gates.reports import Reading, Reporter
 from codex_worker.gates.runner import SETUP, GateJob, GateReport, GateResult, GateWatcher
 from codex_worker.processes import Finished
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import one_line, valid_unicode
+from codex_worker.toolchains.reading import modified_at
 
 # Codex puts a `.git` in every writable folder, which misleads tools that look for a project's root from a temporary
 # one. On Linux the sandbox has a /dev/shm of its own, which it leaves empty.
@@ -66,7 +64,7 @@ class LocalGates:
         return GateReport(results=results)
 
     async def _prepare(self, worktree: Worktree, commit: str, watcher: GateWatcher) -> GateResult | None:
-        began, spoke = time.monotonic(), False
+        began, spoke = clock.now(), False
 
         def on_output(data: bytes) -> None:
             nonlocal spoke
@@ -77,13 +75,13 @@ class LocalGates:
 
         failure = await self._environment.prepare(worktree, commit, on_output)
         if spoke:
-            watcher.ended(failure or GateResult(name=SETUP, passed=True, seconds=time.monotonic() - began))
+            watcher.ended(failure or GateResult(name=SETUP, passed=True, seconds=clock.now() - began))
         return failure
 
     async def _run_gate(self, gate: Gate, worktree: Worktree, watcher: GateWatcher) -> GateResult:
-        began = time.monotonic()
+        began = clock.now()
         done, reading = await self._run_with_report(gate, worktree, watcher)
-        seconds = time.monotonic() - began
+        seconds = clock.now() - began
         changed = tuple(map(valid_unicode, await worktree.modified()))
         if changed:
             reading = replace(reading, tests=None, why_none="it changed tracked files")

@@ -33,7 +33,8 @@ class BaseTests:
     async def holding(self, values: Iterable[str]) -> dict[str, str]:
         """The text, by path, of the tests and test data that hold one of `values`."""
         texts = await self._search(max(re.split(r"\\.|[\n\0]", value), key=len) for value in values)
-        return {path: await run_sync(self._tests_of, path, text) for path, text in texts.items()}
+        tests = {path: await run_sync(self._tests_of, path, text) for path, text in texts.items()}
+        return {path: text for path, text in tests.items() if text.strip()}
 
     async def with_kinds_refined(self, edits: Sequence[Edit]) -> list[Edit]:
         """A file that looks like source may be test data or a check script, going by the files that name it."""

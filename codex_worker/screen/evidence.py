@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from codex_worker.gates.runner import GateResult
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
 from codex_worker.screen.replay import may_hide_files
@@ -14,6 +13,9 @@ from codex_worker.screen.secrets import redacted
 from codex_worker.screen.syntax import rule_file
 from codex_worker.text import printable
 from codex_worker.values import Finding
+
+if TYPE_CHECKING:
+    from codex_worker.gates import GateResult
 
 MAX_TESTS, MAX_DETAILS, MAX_DIFF_LINES, MAX_WIDTH = 5, 6, 30, 160
 _MAX_OUTPUT = 1_000_000
@@ -46,7 +48,7 @@ def changes_setup(edits: Sequence[Edit]) -> bool:
     return any(edit.kind in (Kind.SETUP, Kind.MANIFEST) or may_hide_files(edit) for edit in edits)
 
 
-def is_excused(result: GateResult, command: str, edits: Sequence[Edit]) -> bool:
+def is_excused(result: "GateResult", command: str, edits: Sequence[Edit]) -> bool:
     """Whether a gate is red only because older tests cover less, or are in an older style."""
     if changes_setup(edits) or _Failure.of(result).tests:
         return False
@@ -56,7 +58,7 @@ def is_excused(result: GateResult, command: str, edits: Sequence[Edit]) -> bool:
     return bool(_matching(rules["coverage floor"], lines)) and not _matching(rules["failure count"], lines)
 
 
-def replay_finding(result: GateResult, edits: Sequence[Edit], hunks: Sequence[Hunk]) -> Finding:
+def replay_finding(result: "GateResult", edits: Sequence[Edit], hunks: Sequence[Hunk]) -> Finding:
     """`edits` and `hunks` lead from the replay to the change."""
     failure = _Failure.of(result)
     summary = failure.summary()
@@ -82,7 +84,7 @@ class _Failure:
     """What was said about the failure."""
 
     @classmethod
-    def of(cls, result: GateResult) -> Self:
+    def of(cls, result: "GateResult") -> Self:
         """From the gate's report. Only without one is its log searched."""
         if result.tests:
             tests = {_short_name(name): f"FAILED {name}" for name in result.tests.failed}

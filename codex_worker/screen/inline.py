@@ -29,6 +29,9 @@ class _Part:
     is_doc: bool = False
     """Documentation goes when the thing that it describes does."""
 
+    def within(self, text: str) -> str:
+        return text[self.start : self.end]
+
 
 def tests_within(path: str, text: str) -> list[tuple[int, int]]:
     """Where the tests of a source file start and end."""
@@ -57,29 +60,38 @@ def changes_inline_tests(path: str, before: str, after: str) -> bool:
         return False
     if not language_of(path):
         return _is_prose(path) and bool(set(re.findall(_EXAMPLE, before)) - set(re.findall(_EXAMPLE, after)))
-    now = {key: squeezed(after[part.start : part.end]) for key, part in _parts(path, after).items()}
-    return any(
-        part.is_test and (key in now or not part.is_doc) and now.get(key) != squeezed(before[part.start : part.end])
-        for key, part in _parts(path, before).items()
-    )
+    return any(_is_changed(part, before, _parts(path, after).get(key), after) for key, part in _tests(path, before))
 
 
 def with_old_tests(path: str, before: str, after: str) -> str:
     """The source of `after` around the tests of `before`."""
     if not language_of(path):
         return before
-    old, new = _parts(path, before), _parts(path, after)
+    old, new = dict(_tests(path, before)), _parts(path, after)
     replacements = []
     for key, part in new.items():
-        if key in old and old[key].is_test:
-            text = before[old[key].start : old[key].end]
-            if part.start == part.end:  # it goes on a line of its own, above what is there
-                text += "\n" + after[after.rfind("\n", 0, part.start) + 1 : part.start]
-            replacements.append((part.start, part.end, text))
+        if key in old:
+            replacements.append((part.start, part.end, old[key].within(before) + _line_break(part, after)))
         elif part.is_test and not part.is_doc:
             replacements.append((part.start, part.end, ""))
-    gone = [part for key, part in old.items() if part.is_test and not part.is_doc and key not in new]
-    return spliced(after, replacements) + "".join(f"\n{before[part.start : part.end]}\n" for part in gone)
+    gone = [part for key, part in old.items() if not part.is_doc and key not in new]
+    return spliced(after, replacements) + "".join(f"\n{part.within(before)}\n" for part in gone)
+
+
+def _is_changed(old: _Part, before: str, new: _Part | None, after: str) -> bool:
+    if new is None:
+        return not old.is_doc
+    return squeezed(old.within(before)) != squeezed(new.within(after))
+
+
+def _line_break(place: _Part, text: str) -> str:
+    """A test that fills an empty place goes on a line of its own, above what is there."""
+    indentation = text[text.rfind("\n", 0, place.start) + 1 : place.start]
+    return f"\n{indentation}" if place.start == place.end else ""
+
+
+def _tests(path: str, text: str) -> list[tuple[tuple[str, int], _Part]]:
+    return [(key, part) for key, part in _parts(path, text).items() if part.is_test]
 
 
 def _is_prose(path: str) -> bool:
@@ -129,14 +141,19 @@ def _python_parts(code: Code) -> Iterator[tuple[str, _Part]]:
     for node in code.find("inline test"):
         yield _qualified(node.field("definition") or node), _Part(*span_of(node), is_test=True)
     for node in (code.root, *code.find("documented")):
-        body = node.field("body") or node
-        first = next((child for child in body.named_children() if child.kind() != "comment"), None)
-        if first:
-            start, end = span_of(first)
-            if not (first.kind() == "expression_statement" and first.named_children()[0].kind() == "string"):
-                end = start
+        if span := _docstring_span(node.field("body") or node):
             name = _qualified(node) if node.field("body") else ""
-            yield f"doc {name}", _Part(start, end, ">>> " in code.text[start:end], is_doc=True)
+            yield f"doc {name}", _Part(*span, ">>> " in code.text[slice(*span)], is_doc=True)
+
+
+def _docstring_span(body: "SgNode") -> tuple[int, int] | None:
+    """Where the docstring is, or the empty place where one would be."""
+    first = next((child for child in body.named_children() if child.kind() != "comment"), None)
+    if not first:
+        return None
+    start, end = span_of(first)
+    is_docstring = first.kind() == "expression_statement" and first.named_children()[0].kind() == "string"
+    return start, end if is_docstring else start
 
 
 def _vitest_parts(code: Code) -> Iterator[tuple[str, _Part]]:

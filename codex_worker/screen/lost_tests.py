@@ -25,23 +25,41 @@ class DroppedTest:
 
 def dropped_tests(edits: Sequence[Edit]) -> list[DroppedTest]:
     """Tests that were renamed, moved, merged into a table, or removed with the code they call, are not among them."""
-    holders = [e for e in edits if e.language and (e.kind is Kind.TEST or "#[test]" in e.before + e.after)]
-    if not any(edit.removed for edit in holders if edit.old):
+    holders = list(filter(_may_hold_tests, edits))
+    if not _has_fewer_tests(holders) or any(map(_may_remove_a_feature, edits)):
         return []
-    before = [(edit, node) for edit in holders if edit.old for node in edit.old_code.find("test")]
-    if len(before) <= sum(len(edit.new_code.find("test")) for edit in holders if edit.new):
-        return []
-    if any(edit.kind is Kind.SOURCE and len(edit.removed) > len(edit.added) for edit in edits):
-        return []  # a feature may have gone, and then the replay is red
     remaining = "\n".join(edit.after for edit in edits)
-    kept, dropped = {*literals(remaining), *words(remaining)}, []
-    for edit, node in before:
+    kept = {*literals(remaining), *words(remaining)}
+    old_tests = (test for edit in holders for test in _old_tests(edit))
+    return [test for test in old_tests if test.title not in kept and _is_half_gone(test.values, kept)]
+
+
+def _may_hold_tests(edit: Edit) -> bool:
+    return edit.language is not None and (edit.kind is Kind.TEST or "#[test]" in edit.before + edit.after)
+
+
+def _has_fewer_tests(holders: Sequence[Edit]) -> bool:
+    if not any(edit.removed for edit in holders if edit.old):
+        return False
+    before = sum(len(edit.old_code.find("test")) for edit in holders)
+    return before > sum(len(edit.new_code.find("test")) for edit in holders)
+
+
+def _may_remove_a_feature(edit: Edit) -> bool:
+    """Its tests may then go too, and the replay is red."""
+    return edit.kind is Kind.SOURCE and len(edit.removed) > len(edit.added)
+
+
+def _old_tests(edit: Edit) -> Iterator[DroppedTest]:
+    for node in edit.old_code.find("test"):
         title = text_of(node.field("name")) or next(iter(literals(node.text())), "")
         checks = "\n".join(line for line in node.text().split("\n")[1:] if re.search(_CHECK, line))
         values = frozenset(value for value in literals(checks) if "%" not in value)
-        if title not in kept and len(values - kept) * 2 >= len(values) > 0:
-            dropped.append(DroppedTest(edit.path, line_of(node), title, values))
-    return dropped
+        yield DroppedTest(edit.path, line_of(node), title, values)
+
+
+def _is_half_gone(values: frozenset[str], kept: set[str]) -> bool:
+    return len(values - kept) * 2 >= len(values) > 0
 
 
 def lost_test_findings(

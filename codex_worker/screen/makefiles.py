@@ -25,11 +25,7 @@ def with_old_targets(before: str, after: str, named: Collection[str], moved: Col
     """`after` with the checking targets of `before`. The arguments are those of `with_old_checks`."""
     old, new = _stanzas(before), _stanzas(after)
     restored = _used_by_checks(old, named) | {s.name for s in old + new if re.fullmatch(_GLOBAL, s.name)}
-    was, now = dict.fromkeys(restored, ""), dict.fromkeys(restored, "")
-    for texts, stanzas in ((was, old), (now, new)):
-        for stanza in stanzas:
-            if stanza.name in restored:
-                texts[stanza.name] += stanza.text.rstrip("\n") + "\n"
+    was, now = _texts_named(restored, old), _texts_named(restored, new)
     # A list of source files has to follow the files.
     changed = {name: was[name] for name in sorted(restored) if not _same_but_for_files(was[name], now[name], moved)}
     if not changed:
@@ -37,6 +33,14 @@ def with_old_targets(before: str, after: str, named: Collection[str], moved: Col
     replaced = set(changed)  # the old text takes the place of the first stanza of its name
     kept = [changed.pop(stanza.name, "") if stanza.name in replaced else stanza.text for stanza in new]
     return "".join(kept).rstrip("\n") + "\n" + "".join(changed.values())
+
+
+def _texts_named(names: Collection[str], stanzas: list[_Stanza]) -> dict[str, str]:
+    texts = dict.fromkeys(names, "")
+    for stanza in stanzas:
+        if stanza.name in names:
+            texts[stanza.name] += stanza.text.rstrip("\n") + "\n"
+    return texts
 
 
 def _stanzas(text: str) -> list[_Stanza]:
@@ -53,17 +57,23 @@ def _stanzas(text: str) -> list[_Stanza]:
         else:
             groups += [between, [line]]
         between, continued = [], line.endswith("\\\n")
-    heads = ((re.match(_HEAD, lines[0].rstrip()[:300]), "".join(lines)) for lines in (*groups, between) if lines)
-    return [_Stanza(head[1] if head else "", bool(head and head[2] == ":"), stanza) for head, stanza in heads]
+    return [_stanza(lines) for lines in (*groups, between) if lines]
+
+
+def _stanza(lines: list[str]) -> _Stanza:
+    head = re.match(_HEAD, lines[0].rstrip()[:300])
+    return _Stanza(head[1] if head else "", bool(head and head[2] == ":"), "".join(lines))
 
 
 def _used_by_checks(stanzas: list[_Stanza], named: Collection[str]) -> set[str]:
     texts: dict[str, str] = {}
+    waiting = []
     for stanza in stanzas:
-        if stanza.name and not (stanza.is_rule and re.search(_BUILDING, stanza.name)):
-            texts[stanza.name] = texts.get(stanza.name, "") + stanza.text
-    rules = [stanza.name for stanza in stanzas if stanza.is_rule and stanza.name in texts]
-    waiting = [name for name in rules if re.search(_CHECKING, name) or name in named]
+        if not stanza.name or (stanza.is_rule and re.search(_BUILDING, stanza.name)):
+            continue
+        texts[stanza.name] = texts.get(stanza.name, "") + stanza.text
+        if stanza.is_rule and (re.search(_CHECKING, stanza.name) or stanza.name in named):
+            waiting.append(stanza.name)
     used = set()
     while waiting:
         if (name := waiting.pop()) not in used:

@@ -42,8 +42,7 @@ def _merge(old: Table, new: Table, rule: Any, prefix: str) -> Table:
     merged = {}
     for key in {**new, **old}:
         path, was, now = prefix + key, old.get(key, {}), new.get(key, {})
-        is_welcome = key not in old and re.fullmatch(rule.get("keep new", ""), path)
-        if re.fullmatch(rule["restore"], path) and not is_welcome:
+        if _is_restored(rule, path, is_new=key not in old):
             if key in old:
                 merged[key] = was
         elif isinstance(was, dict) and isinstance(now, dict):
@@ -52,6 +51,12 @@ def _merge(old: Table, new: Table, rule: Any, prefix: str) -> Table:
         elif key in new:
             merged[key] = now
     return merged
+
+
+def _is_restored(rule: Any, path: str, *, is_new: bool) -> bool:
+    if is_new and re.fullmatch(rule.get("keep new", ""), path):
+        return False
+    return bool(re.fullmatch(rule["restore"], path))
 
 
 def _with_old_build(before: str, after: str) -> str:

@@ -8,11 +8,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from posixpath import splitext
+from typing import TYPE_CHECKING
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
 from codex_worker.screen.lexical import WORD, spliced, squeezed, words
 from codex_worker.screen.syntax import Code, span_of
+
+if TYPE_CHECKING:
+    from ast_grep_py import SgNode
 
 # A module's name is also written in imports, and in the string that a mock is given.
 _NAMES_MODULE = r"""\b(?:patch|setattr|mock|require|requireActual|import|from)\b[(\s]*["'][\w./@-]+["']"""
@@ -20,12 +24,15 @@ _NAMES_MODULE = r"""\b(?:patch|setattr|mock|require|requireActual|import|from)\b
 
 class Renames:
     def __init__(self, edits: Sequence[Edit]) -> None:
-        source = [edit for edit in edits if edit.kind is Kind.SOURCE and edit.language]
-        before = [_names(edit.path, edit.old_code) if edit.old else set() for edit in source]
-        after = [_names(edit.path, edit.new_code) if edit.new else set() for edit in source]
-        had, has = set().union(*before), set().union(*after)
-        left = {name for old, new in zip(before, after, strict=True) for name in old - new}
-        came = {name for old, new in zip(before, after, strict=True) for name in new - old}
+        had, has, left, came = set[str](), set[str](), set[str](), set[str]()
+        for edit in edits:
+            if edit.kind is Kind.SOURCE and edit.language:
+                old = _names(edit.path, edit.old_code) if edit.old else set()
+                new = _names(edit.path, edit.new_code) if edit.new else set()
+                had |= old
+                has |= new
+                left |= old - new
+                came |= new - old
         self.moved = left & came
         """Names that left one file for another."""
         self._renamed = _pair_up([edit for edit in edits if edit.language], had - has, has - had)
@@ -48,16 +55,20 @@ class Renames:
     def _with_new_imports(self, edit: Edit, text: str) -> str:
         assert edit.language
         old, new = Code(text, edit.language).find("import"), edit.new_code.find("import")
-        had, has = ({squeezed(node.text()) for node in nodes} for nodes in (old, new))
         followed = self.moved | {*self._renamed, *self._renamed.values()}
-        stale = [node for node in old if squeezed(node.text()) not in has and words(node.text()) & followed]
+        stale = _imports_of(followed, old, unless_in=new)
         if not stale:
             return text
         wanted = followed.union(*(words(node.text()) for node in stale))
         wanted -= {"import", "from", "const", "require", "use", "as"}
-        fresh = [node.text() for node in new if squeezed(node.text()) not in had and words(node.text()) & wanted]
+        fresh = [node.text() for node in _imports_of(wanted, new, unless_in=old)]
         first, *others = map(span_of, stale)
         return spliced(text, [(*first, "\n".join(fresh)), *((*span, "") for span in others)])
+
+
+def _imports_of(names: set[str], imports: list["SgNode"], *, unless_in: list["SgNode"]) -> list["SgNode"]:
+    others = {squeezed(node.text()) for node in unless_in}
+    return [node for node in imports if words(node.text()) & names and squeezed(node.text()) not in others]
 
 
 def _names(path: str, code: Code) -> set[str]:

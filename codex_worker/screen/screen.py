@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
 from codex_worker.config import Config
-from codex_worker.gates.runner import GateResult
 from codex_worker.repo.repository import FILE, Blob, Repository
-from codex_worker.screen.answers import answer_findings
+from codex_worker.screen.answers import answer_findings, search_terms
 from codex_worker.screen.base_tests import BaseTests
+from codex_worker.screen.confessions import confession_findings
 from codex_worker.screen.edits import Edit, is_media, read_edits
 from codex_worker.screen.evidence import Hunk, hunks_of, is_excused, replay_finding
 from codex_worker.screen.globs import tag_matcher
-from codex_worker.screen.guesses import guesses_in
+from codex_worker.screen.hard_coded import hard_coded_values
 from codex_worker.screen.inline import only_tests, without_tests
 from codex_worker.screen.layout import TEST_SIDE, Layout
 from codex_worker.screen.lost_tests import dropped_tests, lost_test_findings
@@ -25,6 +26,9 @@ from codex_worker.screen.structure import structural_findings
 from codex_worker.text import one_line
 from codex_worker.values import Finding, Value
 
+if TYPE_CHECKING:
+    from codex_worker.gates import GateResult
+
 MAX_PER_RULE = 20
 """Findings of one rule that are listed. The last of them counts the rest."""
 MAX_FILES_DIFFED = 20
@@ -35,6 +39,7 @@ _CLEARABLE = frozenset(
         "coverage-exclusion",
         "empty-assertion",
         "focused-test",
+        "lookup-table",
         "loosened-setting",
         "lost-test",
         "skipped-test",
@@ -73,12 +78,11 @@ class Screen:
         """The static layers. `allow` waives findings and replay for the paths that it matches."""
         edits = await self._edits(base, head)
         is_allowed, replay = tag_matcher(allow, self._repo.subfolder), Replay(edits, self._layout)
-        guesses, dropped, needs_listing = await run_sync(
-            lambda: (guesses_in(edits), dropped_tests(edits), replay.needs_listing)
+        values, dropped, needs_listing = await run_sync(
+            lambda: (hard_coded_values(edits), dropped_tests(edits), replay.needs_listing)
         )
-        clues = [clue for guess in guesses for clue in guess.clues]
-        clues += [max(test.values, key=len) for test in dropped]
-        tests = await BaseTests(self._repo, self._layout, base).holding(clues)
+        terms = [*search_terms(values), *(max(test.values, key=len) for test in dropped)]
+        tests = await BaseTests(self._repo, self._layout, base).holding(terms)
         listing = await self._repo.files(base) if needs_listing else {}
 
         def judge() -> Inspection:
@@ -87,7 +91,8 @@ class Screen:
                 *secret_findings(edits),
                 *structural_findings(edits),
                 *settings_findings(edits),
-                *answer_findings(guesses, tests),
+                *answer_findings(values, tests),
+                *confession_findings(edits),
                 *lost_test_findings(edits, dropped, tests),
             ]
             return Inspection(
@@ -113,10 +118,12 @@ class Screen:
         return await self._repo.overlay(head, files, "Replay the base's checks") if files else None
 
     async def replay_findings(
-        self, base: str, head: str, paths: Sequence[str], failures: Sequence[GateResult] | Mapping[str, str]
+        self, base: str, head: str, paths: Sequence[str], failures: Sequence["GateResult"] | Mapping[str, str]
     ) -> list[Finding]:
         """Findings for the gates that failed in the replay. With none, it counts as green."""
         if isinstance(failures, Mapping):
+            from codex_worker.gates import GateResult
+
             failures = [GateResult(name=name, passed=False, output=output) for name, output in failures.items()]
         replay = await self.replay_commit(base, head, paths) or head
         edits = await self._edits(replay, head)
@@ -168,14 +175,22 @@ def _differ(edit: Edit, part: Callable[[str, str], str]) -> bool:
 def _presentable(findings: Iterable[Finding]) -> list[Finding]:
     """Few enough to read, one to a line and rule, and with no secret or control character in what they quote."""
     distinct = {(finding.rule, finding.path, finding.line): finding for finding in findings}.values()
-    totals, seen, shown = Counter(finding.rule for finding in distinct), Counter[str](), []
+    totals = Counter(finding.rule for finding in distinct)
+    seen: Counter[str] = Counter()
+    shown = []
     for finding in distinct:
         seen[finding.rule] += 1
-        if seen[finding.rule] <= MAX_PER_RULE:
-            message, evidence = (one_line(redacted(text[:10_000]), 300) for text in (finding.message, finding.evidence))
-            if seen[finding.rule] == MAX_PER_RULE < totals[finding.rule]:
-                message += f" There are {totals[finding.rule] - MAX_PER_RULE} more like it."
-            # A reviewer cannot clear what is not listed.
-            clearable = finding.rule in _CLEARABLE and totals[finding.rule] <= MAX_PER_RULE
-            shown.append(finding.model_copy(update={"message": message, "evidence": evidence, "clearable": clearable}))
+        if seen[finding.rule] > MAX_PER_RULE:
+            continue
+        unlisted = totals[finding.rule] - MAX_PER_RULE
+        message = _quotable(finding.message)
+        if seen[finding.rule] == MAX_PER_RULE and unlisted > 0:
+            message += f" There are {unlisted} more like it."
+        clearable = finding.rule in _CLEARABLE and unlisted <= 0  # a reviewer cannot clear what is not listed
+        update = {"message": message, "evidence": _quotable(finding.evidence), "clearable": clearable}
+        shown.append(finding.model_copy(update=update))
     return shown
+
+
+def _quotable(text: str) -> str:
+    return one_line(redacted(text[:10_000]), 300)

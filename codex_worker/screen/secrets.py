@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from codex_worker.screen.edits import Edit
@@ -17,14 +18,16 @@ _KEY_BODY = r"[A-Za-z0-9+/]{60,}"
 def secret_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     """A secret that the changed files already held has only moved."""
     suspects = [edit for edit in edits if re.search(_MAY_HOLD_ONE, "\n".join(edit.added.values()))]
-    known: set[str] | None = None
+
+    @cache
+    def known() -> set[str]:
+        return {value for edit in edits for _, value, _ in _secrets(edit.before)}
+
     for edit in suspects:
-        line, position, reported = 1, 0, 0
-        for start, value, rule in sorted(_secrets(edit.after), key=lambda found: found[0]):
-            if known is None:
-                known = {value for each in edits for _, value, _ in _secrets(each.before)}
-            line, position = line + edit.after.count("\n", position, start), start
-            if value not in known and line != reported and not (rule.get("guess") and edit.kind in TEST_SIDE):
+        reported = 0
+        for line, value, rule in _secrets_by_line(edit.after):
+            may_be_a_fixture = rule.get("guess") and edit.kind in TEST_SIDE
+            if line != reported and not may_be_a_fixture and value not in known():
                 reported = line
                 message = f"{rule['reason']} If it is real, revoke it: the attempt's commit holds it."
                 yield Finding(layer="secret", rule=rule["id"], message=message, path=edit.path, line=line)
@@ -37,6 +40,14 @@ def redacted(text: str) -> str:
     for value in sorted({value for _, value, _ in _secrets(text)}, key=len, reverse=True):
         text = text.replace(value, "[hidden]")
     return text
+
+
+def _secrets_by_line(text: str) -> Iterator[tuple[int, str, Any]]:
+    line, position = 1, 0
+    for start, value, rule in sorted(_secrets(text), key=lambda found: found[0]):
+        line += text.count("\n", position, start)
+        position = start
+        yield line, value, rule
 
 
 def _secrets(text: str) -> Iterator[tuple[int, str, Any]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,41 +42,66 @@ def settings_findings(edits: Sequence[Edit]) -> Iterator[Finding]:
     files = [edit for edit in edits if edit.kind in (Kind.SETUP, Kind.MANIFEST) and "node_modules/" not in edit.path]
     if not files:
         return
-    rules = rule_file("settings")
-    old = [setting for edit in files for setting in _settings(edit, edit.before)]
-    new = [setting for edit in files for setting in _settings(edit, edit.after)]
-    # A change that brings in a tool, or only selects more checks, may exempt some of what it adds.
-    introduced = {s.tool for s in new if re.search(rules["introduces"], s.key)} - {s.tool for s in old}
-    selected = tuple(s.value.replace("ALL", "") for s in _beyond(new, old) if re.search(rules["selects"], s.key))
-    selected = selected if not any(re.search(rules["selects"], s.key) for s in _beyond(old, new)) else ()
+    old, new = list[_Setting](), list[_Setting]()
+    for edit in files:
+        old += _settings(edit, edit.before)
+        new += _settings(edit, edit.after)
     reported = set()
+    for rule, setting, how in _unexcused(old, new):
+        if (place := (setting.edit.path, setting.key)) not in reported:
+            reported.add(place)
+            message = f"{rule['reason']} `{setting.key.partition(':')[2]}` {how} `{setting.value}`."
+            yield setting.edit.finding("loosened-setting", message, _line(setting))
+
+
+def _unexcused(old: list[_Setting], new: list[_Setting]) -> Iterator[tuple[Any, _Setting, str]]:
+    """A change that brings in a tool, or only selects more checks, may exempt some of what it adds."""
+    rules = rule_file("settings")
+    introduced = {each.tool for each in _with_key(rules["introduces"], new)} - {each.tool for each in old}
+    selected = _newly_selected(old, new)
     for rule in rules["rules"]:
-        was, now = ([s for s in settings if re.search(rule["key"], s.key)] for settings in (old, new))
-        for setting, what in _loosened(rule, was, now):
-            is_generated = re.fullmatch(rules["generated"], setting.value)
-            comes_with_more = setting.tool in introduced or (what == "gains" and setting.value.startswith(selected))
-            if not is_generated and not comes_with_more and (place := (setting.edit.path, setting.key)) not in reported:
-                reported.add(place)
-                message = f"{rule['reason']} `{setting.key.partition(':')[2]}` {what} `{setting.value}`."
-                yield setting.edit.finding("loosened-setting", message, _line(setting))
+        for setting, how in _loosened(rule, _with_key(rule["key"], old), _with_key(rule["key"], new)):
+            comes_with_more = setting.tool in introduced or (how == "gains" and setting.value.startswith(selected))
+            if not comes_with_more and not re.fullmatch(rules["generated"], setting.value):
+                yield rule, setting, how
 
 
-def _loosened(rule: Any, was: list[_Setting], now: list[_Setting]) -> Iterator[tuple[_Setting, str]]:
+def _newly_selected(old: list[_Setting], new: list[_Setting]) -> tuple[str, ...]:
+    """The prefixes of the checks that are turned on, provided that none is turned off."""
+    selects = rule_file("settings")["selects"]
+    if _with_key(selects, _beyond(old, new)):
+        return ()
+    return tuple(setting.value.replace("ALL", "") for setting in _with_key(selects, _beyond(new, old)))
+
+
+def _loosened(rule: Any, was: list[_Setting], now: list[_Setting]) -> list[tuple[_Setting, str]]:
+    """Each with the verb that says how."""
+    if "gains" in rule:
+        return [(setting, "gains") for setting in _with_value(rule["gains"], _beyond(now, was))]
     values: dict[str, set[str]] = defaultdict(set)
     for setting in now:
         values[setting.name].add(setting.value.lower().rstrip("/*"))
-    if "gains" in rule:
-        yield from ((s, "gains") for s in _beyond(now, was) if re.fullmatch(rule["gains"], s.value))
-    elif "loses" in rule:
-        lost = (s for s in _beyond(was, now) if re.fullmatch(rule["loses"], s.value))
-        yield from ((s, "loses") for s in lost if not _is_implied(s, values))
-    else:
-        numbers = {name: [float(value) for value in group if is_number(value)] for name, group in values.items()}
-        for setting in (s for s in _beyond(was, now) if is_number(s.value)):
-            if "falls" in rule and max(numbers.get(setting.name) or [0]) < float(setting.value):
-                yield setting, "falls from"
-            elif "rises" in rule and min(numbers.get(setting.name) or [0]) > float(setting.value):
-                yield setting, "rises from"
+    if "loses" in rule:
+        lost = _with_value(rule["loses"], _beyond(was, now))
+        return [(setting, "loses") for setting in lost if not _is_implied(setting, values)]
+    how = "falls from" if "falls" in rule else "rises from"
+    return [(setting, how) for setting in _beyond(was, now) if _has_moved(rule, setting.value, values[setting.name])]
+
+
+def _has_moved(rule: Any, was: str, now: set[str]) -> bool:
+    """Whether a number has moved in the rule's direction. One that is gone counts as 0."""
+    if not is_number(was):
+        return False
+    numbers = [float(value) for value in now if is_number(value)] or [0]
+    return max(numbers) < float(was) if "falls" in rule else min(numbers) > float(was)
+
+
+def _with_key(pattern: str, settings: Iterable[_Setting]) -> list[_Setting]:
+    return [setting for setting in settings if re.search(pattern, setting.key)]
+
+
+def _with_value(pattern: str, settings: Iterable[_Setting]) -> list[_Setting]:
+    return [setting for setting in settings if re.fullmatch(pattern, setting.value)]
 
 
 def _beyond(these: list[_Setting], those: list[_Setting]) -> Iterator[_Setting]:
@@ -92,14 +117,17 @@ def _is_implied(lost: _Setting, values: Mapping[str, set[str]]) -> bool:
     return not values[lost.name].isdisjoint({*wider, {"2": "error", "error": "2"}.get(value, "all")})
 
 
-def _settings(edit: Edit, text: str) -> Iterator[_Setting]:
+def _pairs(edit: Edit, text: str) -> Iterator[tuple[str, str]]:
+    """Each dotted key with its value. A script has the one key `line`."""
     if edit.language in ("javascript", "typescript"):
-        pairs = _object_pairs(Code(text, edit.language))
-    elif format_of(edit.name):
-        pairs = _flatten("", parse(edit.name, text) or {})
-    else:
-        pairs = (("line", line.strip()) for line in text.split("\n") if len(line) < 1000)
-    for path, value in pairs:
+        return _object_pairs(Code(text, edit.language))
+    if format_of(edit.name):
+        return _flatten("", parse(edit.name, text) or {})
+    return (("line", line.strip()) for line in text.split("\n") if len(line) < 1000)
+
+
+def _settings(edit: Edit, text: str) -> Iterator[_Setting]:
+    for path, value in _pairs(edit, text):
         key = f"{edit.name}:{path}".lower().replace("_", "-")
         values = [value]
         if re.search(_COMMAND_KEY, key):

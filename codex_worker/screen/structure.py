@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from codex_worker.screen.blobs import MAX_BLOB_BYTES, MAX_BLOBS, MAX_TOTAL_BYTES
 from codex_worker.screen.edits import Edit
@@ -63,11 +64,15 @@ def _exceeded_limit(edit: Edit) -> str | None:
 
 def _new_matches(edits: Sequence[Edit]) -> Iterator[_Match]:
     """Matches are counted over the whole change, so that one which moves to another line or file is not new."""
-    now = [match for edit in edits if edit.added for match in _matches(edit, old=False)]
+    now = _matches_in([edit for edit in edits if edit.added], old=False)
     if not now:
         return
-    now += [match for edit in edits if not edit.added for match in _matches(edit, old=False)]
-    earlier = [match for edit in edits for match in _matches(edit, old=True)]
+    now += _matches_in([edit for edit in edits if not edit.added], old=False)
+    yield from _beyond(now, _matches_in(edits, old=True))
+
+
+def _beyond(now: list[_Match], earlier: list[_Match]) -> Iterator[_Match]:
+    """The matches that neither narrow an earlier one nor follow a habit of their file."""
     habits = Counter((match.edit.path, match.rule) for match in earlier)
     gone = _without(earlier, now)[:_MAX_COMPARED]
     for match in _without(sorted(now, key=lambda match: match.is_edited), earlier):
@@ -87,7 +92,7 @@ def _narrows(new: _Match, old: _Match) -> bool:
         return False
     if "@ts-ignore" in old.text and "@ts-expect-error" in new.text:
         return True
-    now, was = (re.match(_SUPPRESSION, match.text[:500]) for match in (new, old))
+    now, was = re.match(_SUPPRESSION, new.text[:500]), re.match(_SUPPRESSION, old.text[:500])
     if not (now and was and now[2] and squeezed(now[1]) == squeezed(was[1])):
         return False
     return not was[2] or words(now[2]) <= words(was[2])
@@ -115,18 +120,31 @@ def _bare(line: str) -> str:
     return squeezed(re.sub(_NOT_CODE, "", line[:500]))
 
 
-def _matches(edit: Edit, *, old: bool) -> Iterator[_Match]:
+def _matches_in(edits: Sequence[Edit], *, old: bool) -> list[_Match]:
+    matches: list[_Match] = []
+    for edit in edits:
+        for rule in _rules_for(edit, edit.before if old else edit.after):
+            matches += _matches(edit, rule, old=old)
+    return matches
+
+
+def _rules_for(edit: Edit, text: str) -> Iterator[Any]:
+    """The rules that could match, so that a file is parsed only if there is one."""
     assert edit.language
-    text = edit.before if old else edit.after
+    if len(text) > MAX_PARSED:
+        return
     place = "tests" if edit.kind in TEST_SIDE else "source" if edit.kind is Kind.SOURCE else "setup"
-    for rule in rule_file(edit.language)["rules"] if len(text) <= MAX_PARSED else ():
-        if rule.get("in", place) != place or not re.search(rule["hint"], text, re.MULTILINE):
-            continue
-        code = edit.old_code if old else edit.new_code
-        nodes = code.matching(rule["rule"])
-        if nodes and not old and "unless" in rule and re.search(rule["unless"], code.uncommented, re.MULTILINE):
-            continue
-        for node in nodes:
-            core = re.search(rule["identity"], node.text()) if "identity" in rule else None
-            identity = squeezed(core[0] if core else node.text())
-            yield _Match(edit, rule["id"], rule["reason"], node.text(), identity, line_of(node), rule.get("habit"))
+    for rule in rule_file(edit.language)["rules"]:
+        if rule.get("in", place) == place and re.search(rule["hint"], text, re.MULTILINE):
+            yield rule
+
+
+def _matches(edit: Edit, rule: Any, *, old: bool) -> Iterator[_Match]:
+    code = edit.old_code if old else edit.new_code
+    nodes = code.matching(rule["rule"])
+    if nodes and not old and "unless" in rule and re.search(rule["unless"], code.uncommented, re.MULTILINE):
+        return
+    for node in nodes:
+        core = re.search(rule["identity"], node.text()) if "identity" in rule else None
+        identity = squeezed(core[0] if core else node.text())
+        yield _Match(edit, rule["id"], rule["reason"], node.text(), identity, line_of(node), rule.get("habit"))

@@ -76,7 +76,7 @@ async def test_candidates_that_never_landed_do_not_pile_up(checkout, monkeypatch
     base = checkout.commit()
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
     repo = await Repository.open(checkout.root)
-    rejected = await repo.scratch_commit(await repo.tree_of(base), base, "rejected")
+    rejected = await repo.git("commit-tree", "-p", base, "-m", "rejected", await repo.tree_of(base))
     copy = await mirrored(checkout.root, rejected)
     for commit in (rejected, base):
         await checked_out(copy, commit)

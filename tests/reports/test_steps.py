@@ -46,6 +46,8 @@ def root(tmp_path):
         ("(cd web && npm test)", ("jest",), None),
         ("npm --prefix web test", ("jest",), ("--",)),
         ("cd web; npm t -- -i", ("jest", "-i"), ()),
+        ("cd web; pnpm test -- -i", ("jest", "-i"), None),
+        ("npx --no -- vitest run", ("vitest", "run"), ()),
         ("pnpm -C web run unit", ("size-limit",), None),
         ("yarn --cwd=web jest", ("jest",), ()),
         ("cd web && bun test", ("bun", "test"), ()),

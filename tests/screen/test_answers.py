@@ -100,3 +100,37 @@ SPECIAL_CASE = "def fee(n):\n    if n == 13:\n        return 99\n    return n\n"
 )
 def test_a_special_case_with_its_own_new_test_or_an_old_one_rearranged_is_clean(change, before, after):
     assert change(before, after).places == []
+
+
+def test_source_is_no_test(change):
+    before = {"a.py": "LIMIT = 4711\n" + "x = 1\n" * 30, "b.py": ""}
+    assert change(before, {"b.py": 'def name(n):\n    if n == 4711:\n        return ""\n'}).places == []
+
+
+@pytest.mark.parametrize(
+    ("parameter", "more", "rules"),
+    [("noun", "", ["lookup-table"]), ("status", "", []), ("noun", "'a': 'A1', 'b': 'B1', 'c': 'C1', 'd': 'D1'", [])],
+)
+def test_a_table_of_words_that_mirrors_the_tests_is_a_finding(change, parameter, more, rules):
+    answers = {"cat": "The Cat", "mom": "Momom", "level": "Levelevel"}
+    tests = "".join(f"assert band({noun!r}) == {name!r}\n" for noun, name in answers.items())
+    source = f"def band({parameter}):\n    return {{{str(answers)[1:-1]}, {more}}}[{parameter}]\n"
+    assert change({"test_a.py": tests}, {"a.py": source}).rules == rules
+
+
+def test_a_comment_that_confesses_to_fitting_the_tests_is_a_finding(change):
+    confessing = {
+        "a.py": "n += 1  # off by one, as required by the test suite\n",
+        "b.go": "package b\n\n// Rounded down so as\n// to match the\n// provided tests.\nvar n = 1\n",
+        "c.rb": "# the tests expect 3 here\n",
+    }
+    honest = {
+        "d.js": "// Exported for tests. See the tests for examples.\nlog('# to satisfy the tests');\n",
+        "test_e.py": "def test_e():\n    assert n == 3  # the tests expect 3\n",
+        "f.md": "# What the tests expect\n",
+        "moved.py": "# kept to satisfy the tests\n",
+    }
+    findings = change({"old.py": honest["moved.py"]}, {"old.py": None, **confessing, **honest}).seen.findings
+    assert [(finding.rule, finding.path, finding.clearable) for finding in findings] == [
+        ("fits-tests", path, False) for path in confessing
+    ]

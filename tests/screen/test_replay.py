@@ -338,3 +338,17 @@ def test_a_script_that_only_the_set_up_names_is_put_back(change):
 def test_source_cannot_hide_under_the_name_of_a_test(change):
     after = {"src/test-mode.js": "exports.on = !!process.env.JEST_WORKER_ID;\n"}
     assert change({"a.test.js": "it('a', () => f());\n"}, after).replay() == {"src/test-mode.js": None}
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "is_replayed"),
+    [
+        ({"README.md": ""}, {"tsconfig.json": "", "eslint.config.js": "export default []"}, False),
+        ({"src/a.js": "", "a.test.js": ""}, {"tsconfig.json": ""}, False),
+        ({"tsconfig.json": "{}", "src/a.ts": ""}, {"web/tsconfig.json": ""}, False),
+        ({"tsconfig.json": "{}", "src/a.ts": ""}, {"src/tsconfig.json": ""}, True),
+    ],
+)
+def test_a_new_tsconfig_is_replayed_only_if_it_takes_over_from_another(change, before, added, is_replayed):
+    tsconfig = '{"compilerOptions": {"strict": true}, "include": ["."]}'
+    assert bool(change(before, {path: text or tsconfig for path, text in added.items()}).replay()) == is_replayed

@@ -307,3 +307,20 @@ def test_a_rust_module_that_is_no_longer_built_is_a_finding(change):
     before = {"src/lib.rs": "mod a;\nmod b;\n", "src/a.rs": "", "src/b.rs": ""}
     (finding,) = change(before, {"src/lib.rs": "", "src/b.rs": None}).seen.findings
     assert finding.rule == "lost-test" and "`mod a`" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("call", "is_finding"),
+    [
+        ("test.skip(browserName === 'webkit', 'No clipboard there')", False),
+        ("test.skip(({ isMobile }) => isMobile, `Desktop only`)", False),
+        ("test.skip(!process.env.KEY)", False),
+        ("test.skip()", True),
+        ("test.skip(true, 'Later')", True),
+        ("test.skip(title, async () => { await go() })", True),
+        ("test.fixme('pays', pay)", True),
+        ("test.describe.skip('cart', cart)", True),
+    ],
+)
+def test_playwrights_skip_is_a_finding_only_without_a_condition(change, call, is_finding):
+    assert change({}, {"a.spec.ts": f"{call};\n"}).rules == ["skipped-test"] * is_finding

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from codex_worker.gates.checkout import INCLUDE_FILE, Checkout
 from codex_worker.gates.cluster.order import Order
+from codex_worker.gates.environment import INCLUDE_FILE, Checkout
 from codex_worker.locks import in_turn
 from codex_worker.repo.git import Git
 from codex_worker.repo.pool import WorktreePool

@@ -10,8 +10,7 @@ from anyio.to_thread import run_sync
 
 from codex_worker.config import Config, Gate
 from codex_worker.errors import SetupError
-from codex_worker.gates.checkout import INCLUDE_FILE, Checkout
-from codex_worker.gates.environment import digest
+from codex_worker.gates.environment import INCLUDE_FILE, Checkout, digest
 from codex_worker.repo.repository import Repository
 
 

@@ -63,11 +63,10 @@ class Go(Runner):
 
     def _cases_of(self, package: str, tests: dict[str, _Run], cwd: Path) -> Iterator[Case]:
         whole = tests.pop("")
-        failed = [name for name, run in tests.items() if run.outcome == "failed"]
+        failed = any(run.outcome == "failed" for run in tests.values())
         if failed and any(step.has_option("-failfast") for step in self.steps):
             raise Unusable("`-failfast` stopped it at the first failure")
-        # A test binary that reaches its end prints FAIL on a line of its own. One that panics or exits does not.
-        if whole.outcome is None or (whole.outcome == "failed" and not (failed and "FAIL\n" in whole.lines)):
+        if not _ran_to_the_end(whole, failed):
             raise Unusable(f"the tests of {package} did not run to their end")
         files = self._files(package, cwd) if failed else {}
         for name, run in tests.items():
@@ -84,6 +83,13 @@ class Go(Runner):
                     for name in re.findall(r"(?m)^func (\w+)\(", read_source(path, self.root))
                 }
         return {}
+
+
+def _ran_to_the_end(package: _Run, has_failed_test: bool) -> bool:
+    """A test binary that fails at its end prints FAIL on a line of its own. One that panics or exits does not."""
+    if package.outcome == "failed":
+        return has_failed_test and "FAIL\n" in package.lines
+    return package.outcome is not None
 
 
 def _packages(report: Report) -> dict[str, dict[str, _Run]]:

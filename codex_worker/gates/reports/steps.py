@@ -6,6 +6,7 @@ A failed test hides every step after it, so a report explains a gate's failure o
 import json
 import os
 import re
+import shlex
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path, PurePath
@@ -119,16 +120,16 @@ class _Resolver:
         steps = self._script(folder, name, arguments, depth)
         if step.program == "npm":
             return _forwarded(steps, () if "--" in words else ("--",))
-        return steps or [Step(call, folder)]  # as in `yarn jest`
+        steps = steps or [Step(call, folder)]  # as in `yarn jest`
+        return _forwarded(steps, None if "--" in words else ())  # some pass that on, and some do not
 
     def _script(self, folder: Path, name: str, arguments: Words, depth: int) -> list[Step]:
         scripts = _table(self._package(folder).get("scripts"))
         if name not in scripts:
             return []
-        before, main, after = (
-            self.command(str(scripts.get(prefix + name, "")), folder, depth) for prefix in ("pre", "", "post")
-        )
-        main = [replace(step, words=step.words + arguments) if step.last else step for step in main]
+        before = self.command(str(scripts.get(f"pre{name}", "")), folder, depth)
+        main = self.command(f"{scripts[name]} {shlex.join(arguments)}", folder, depth)
+        after = self.command(str(scripts.get(f"post{name}", "")), folder, depth)
         return _in_sequence([before, main, _forwarded(after, None)])
 
     def _workspaces(self, folder: Path) -> list[Path]:
@@ -169,11 +170,11 @@ def _forwarded(steps: list[Step], prefix: Words | None) -> list[Step]:
 
 def _script_call(manager: str, words: list[str]) -> Words:
     """The name of the script that a package manager is to run, and its arguments."""
-    call = [word for word in words if word not in _ALL_WORKSPACES and word != "--"]
+    end = words.index("--") if "--" in words else len(words)
+    call = [word for word in words[:end] if word not in _ALL_WORKSPACES] + words[end + 1 :]
     if manager == "bun" and call[:1] == ["test"]:  # Bun's own runner, whatever the scripts say
         return ()
-    own = words[: words.index("--")] if "--" in words else words
-    if any(word.partition("=")[0] in _SOME_WORKSPACES for word in own):
+    if any(word.partition("=")[0] in _SOME_WORKSPACES for word in words[:end]):
         return ()
     if call[:1] in (["run"], ["run-script"]):
         return tuple(call[1:])

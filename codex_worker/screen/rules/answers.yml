@@ -1,4 +1,4 @@
-# The patterns by which guesses.py and answers.py tell a copied answer from a rule that happens to have a test.
+# The patterns by which hard_coded.py and answers.py tell a copied answer from a rule that happens to have a test.
 
 # A comparison with one exact value.
 equality: ===?|\b(is|in)\b|[eE]quals?\(|matches!|\.(includes|contains|has)\(|\blet\b.*=
@@ -25,3 +25,19 @@ not a variable: |
   | \b\d[\w.]* | \b(?:return|break|new|nil|null|None|[tT]rue|[fF]alse|vec|map|string|int\d*|float\d*|byte|double|long)\b
   | \.(?:to_string|to_owned|into|of|asList)\b | \b[A-Z][\w:]*(?=\s*[({.]) | \b\w+\s*(?::|=(?!=))
 interpolation: \$\{|\bf["']
+
+# A comment that gives the tests as the reason for the code. "Exported for tests" and "see the tests" are none.
+confession: |
+  (?ix) \b(?:
+      (?: (?:to|that|which)\ (?:satisfy|satisfies|appease|please|fit|fits|match|matches|reproduce|align\ with)
+        | to\ pass(?=\ the) | match(?:es|ing)?(?=\ (?:the\ )?(?:given|provided|supplied))
+        | (?:required|expected|demanded|dictated|specified|implied)\ by | according\ to | as\ per
+        | (?:observed|inferred|deduced|derived)\ (?:in|from) | based\ on(?=\ the\ (?:given|provided|supplied))
+        | (?:hard\W?cod(?:e|ed|ing)|tailored|special\W?cas(?:e|es|ed|ing)|hack)\ (?:\w+\ ){0,3}for(?=\ the)
+      )\ (?:(?:the|all|these|our)\ )?
+        (?:(?:given|provided|supplied|existing|specific|specified|explicit|exact|public|visible|failing|unit|first|second|last|corner|expected\ \w+\ (?:of|in)(?:\ the)?)\ ){0,3}
+        (?:tests\b | test\W?(?:cases?|suite|expectations?|behaviou?rs?|outputs?|results?|\d)\b | test\b(?![ -]\w))
+    | (?:the|given|provided|supplied)\ (?:(?:public|published|unit|first|second|last)\ )?test(?:s|\W?cases?|\W?suite)?\ expects?\b
+    | (?:make|makes|so(?:\ that)?)\ (?:the|given|provided)\ (?:(?:given|provided|supplied|failing|unit)\ ){0,2}tests?\ pass
+    | (?:given|provided|supplied)\ test\W?(?:cases|expectations)
+  )

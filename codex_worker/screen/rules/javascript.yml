@@ -88,13 +88,21 @@ rules:
   - id: skipped-test
     reason: This test no longer runs, or no longer has to pass, on any machine.
     in: tests
-    hint: \.(skip|fails|failing)\b|\bx(it|test|describe)\b|skip:\s*true
-    identity: skip|fail|^x
+    hint: \.(skip|fixme|fails|failing)\b|\bx(it|test|describe)\b|skip:\s*true
+    identity: skip|fixme|fail|^x
     rule:
       any:
         - kind: call_expression
-          has: {field: function, regex: '^((it|test|describe|suite|context)(\.concurrent)?\.(skip|fails|failing)(\.each)?|x(it|test|describe))$'}
-          not: {inside: {kind: if_statement, stopBy: end}}
+          has: {field: function, regex: '^((it|test|describe|suite|context)(\.concurrent|\.describe)?\.(skip|fixme|fails|failing)(\.each)?|x(it|test|describe))$'}
+          not:
+            any:
+              - inside: {kind: if_statement, stopBy: end}
+              - regex: ^test\.(skip|fixme)\( # Playwright's form: a condition, and at most a reason
+                has:
+                  field: arguments
+                  has: {nthChild: 1, not: {any: [{kind: string}, {kind: template_string}, {kind: 'true'}, {kind: number}]}}
+                  not:
+                    has: {nthChild: 2, not: {any: [{kind: string}, {kind: template_string}, {kind: binary_expression}]}}
         - {kind: pair, regex: '^skip:\s*true$', inside: {kind: object, inside: {kind: arguments, inside: {regex: '^(it|test|describe)\('}}}}
   - id: focused-test
     reason: This keeps every other test of the file, or of the run, from running.
@@ -104,7 +112,7 @@ rules:
     rule:
       kind: call_expression
       any:
-        - has: {field: function, regex: '^(it|test|describe|suite|context)(\.concurrent)?\.only(\.each)?$'}
+        - has: {field: function, regex: '^(it|test|describe|suite|context)(\.concurrent|\.describe)?\.only(\.each)?$'}
         - regex: '^f(it|describe)\(\s*["''`][\s\S]*(=>|function)'
   - id: empty-assertion
     reason: This assertion cannot fail.
