@@ -4,7 +4,8 @@ BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-wheel test-login test-claude test-old-codex test-toolchains test-cluster soak bench pictures skills
+.PHONY: demo test lint lint-ci test-wheel test-installs test-login test-claude test-old-codex
+.PHONY: test-toolchains test-cluster soak bench pictures skills
 
 demo: .venv/.installed
 	$(BIN)/codex-worker demo
@@ -17,8 +18,14 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+lint-ci: .venv/actionlint
+	.venv/actionlint/bin/actionlint
+
 test-wheel: .venv/.dev
 	bash .ci/wheel
+
+test-installs: .venv/.dev
+	bash .ci/installs
 
 test-login: .venv/.dev
 	unshare --map-root-user --net sh -c 'ip link set lo up && $(PYTEST) -m login'
@@ -60,6 +67,9 @@ skills: .venv/.installed
 .venv/.ray: .venv/.installed
 	$(BIN)/python -m pip install --quiet --editable ".[ray]"
 	touch $@
+
+.venv/actionlint: | .venv/.installed
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge actionlint
 
 .venv/old-codex: | .venv/.installed
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ openai-codex-cli-bin==0.153.4

@@ -59,13 +59,18 @@ async def test_a_store_that_a_variable_has_moved_is_hidden(codex, sandbox, tmp_p
 
 async def test_links_nested_paths_and_odd_names_are_hidden(codex, sandbox, home, tmp_path):
     private = write(tmp_path, "dotfiles/ssh/id", "app/[id]/.env", "a b/*?{x,y}'\"\\ 鍵")
-    if sys.platform == "linux":
-        private += write(tmp_path, os.fsdecode(b"caf\xe9.env"))
     (home / ".ssh").symlink_to(tmp_path / "dotfiles/ssh")
     (home / ".aws").symlink_to(tmp_path / "gone")
     sandbox = replace(sandbox, hidden=(*private, sandbox.folder / "missing"))
     assert await readable(codex, sandbox, [*private, home / ".ssh/id"]) == []
     assert (await run_sandboxed(codex, sandbox, "test -e missing", timeout=60)).status == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+async def test_a_name_that_is_not_utf_8_is_hidden(codex, sandbox, tmp_path):
+    sandbox = replace(sandbox, hidden=tuple(write(tmp_path, os.fsdecode(b"caf\xe9.env"))))
+    done = await run_sandboxed(codex, sandbox, f"cat {tmp_path}/caf*.env", timeout=60)
+    assert done.output.startswith("cat: ") and "made-up" not in done.output
 
 
 async def test_a_grant_opens_what_it_names_and_no_more(codex, sandbox, home):
