@@ -33,8 +33,10 @@ _SETTINGS = (
     # A background gc fails on a half-made worktree.
     "gc.auto=0",
     "maintenance.auto=false",
-    # git streams a larger file instead of loading it, and diffs it as binary.
+    # git streams a larger file instead of loading it, diffs it as binary, and maps its pack a part at a time.
     f"core.bigFileThreshold={MAX_FILE_BYTES}",
+    "core.packedGitWindowSize=8m",
+    "core.packedGitLimit=128m",
     "core.quotePath=false",
     "core.safecrlf=false",
     "color.ui=false",
