@@ -15,6 +15,9 @@ from codex_worker.repo.history import TASK_TRAILER
 from codex_worker.repo.repository import Repository
 from codex_worker.text import read_text
 
+Scope = Literal["optional", "required", "forbidden"]
+Case = Literal["lower-first", "lower", "upper-first"]
+
 TYPES = ("feat", "fix", "docs", "test", "refactor", "perf", "style", "build", "ci", "chore", "revert")
 HEADER = re.compile(r"(?P<type>[A-Za-z]+)(\((?P<scope>[^()]+)\))?(?P<breaking>!?): (?P<subject>\S.*)")
 SAMPLED_COMMITS = 50
@@ -33,6 +36,8 @@ _CONVENTIONAL_TOOLS = {
     "release-please-config.json": "",
 }
 _COMMENT = re.compile(r"(^|\s)(//|#\s).*|/\*[\s\S]*?\*/")
+# A spread, a call or a variable, where a list or a number would stand.
+_COMPUTED_VALUE = re.compile(r"""[,\[]\s*(\.\.\.|[\w.]+\()|^["']\s*,\s*[A-Za-z_]""")
 _ERROR_LEVELS = ("2", "Error", "RuleConfigSeverity.Error")
 
 
@@ -43,8 +48,8 @@ class Conventions:
     types: tuple[str, ...] = TYPES
     scopes: tuple[str, ...] = ()
     """The only scopes allowed, if they are limited."""
-    scope: Literal["optional", "required", "forbidden"] = "optional"
-    case: Literal["lower-first", "lower", "upper-first"] = "lower-first"
+    scope: Scope = "optional"
+    case: Case = "lower-first"
     max_header: int = 72
     max_subject: int = 72
     max_line: int = 100
@@ -62,17 +67,6 @@ class Conventions:
 
     def _with_commitlint(self, config: str) -> Self:
         rules = _CommitlintRules(_COMMENT.sub("", config))
-        scope = self.scope
-        if rules.values("scope-empty", "never") is not None:
-            scope = "required"
-        elif rules.values("scope-empty", "always") is not None:
-            scope = "forbidden"
-        case = self.case
-        cases = rules.values("subject-case", "always") or []
-        if "sentence-case" in cases:
-            case = "upper-first"
-        elif "lower-case" in cases:
-            case = "lower"
         types = rules.values("type-enum", "always")
         is_typed = types is not None or rules.values("type-empty", "never") is not None
         return replace(
@@ -80,8 +74,8 @@ class Conventions:
             conventional=is_typed or "extends" in rules.text,
             types=tuple(types or self.types),
             scopes=tuple(rules.values("scope-enum", "always") or ()),
-            scope=scope,
-            case=case,
+            scope=rules.scope(),
+            case=rules.case(),
             max_header=rules.limit(self.max_header, "header-max-length"),
             max_subject=rules.limit(self.max_subject, "subject-max-length"),
             max_line=rules.limit(self.max_line, "body-max-line-length", "footer-max-line-length"),
@@ -117,13 +111,29 @@ class _CommitlintRules:
     def values(self, rule: str, when: str) -> list[str] | None:
         """The words of the rule's value, or None unless the rule is an error and applies `when`."""
         found = re.search(rf"""(?<![\w-]){rule}["']?\s*:(.*?)(?=[\w-]+["']?\s*:|\}}|\Z)""", self.text, re.DOTALL)
-        words = re.findall(r"\w[\w./-]*", found[1]) if found else []
+        if not found:
+            return None
+        words = re.findall(r"\w[\w./-]*", found[1])
         if len(words) < 2 or words[0] not in _ERROR_LEVELS or words[1] != when:
             return None
-        value = found[1].partition(when)[2] if found else ""
-        if re.search(r"""[,\[]\s*(\.\.\.|[\w.]+\()|^["']\s*,\s*[A-Za-z_]""", value):
-            return []  # a script works the value out
+        if _COMPUTED_VALUE.search(found[1].partition(when)[2]):
+            return []
         return words[2:]
+
+    def scope(self) -> Scope:
+        if self.values("scope-empty", "never") is not None:
+            return "required"
+        if self.values("scope-empty", "always") is not None:
+            return "forbidden"
+        return "optional"
+
+    def case(self) -> Case:
+        cases = self.values("subject-case", "always") or []
+        if "sentence-case" in cases:
+            return "upper-first"
+        if "lower-case" in cases:
+            return "lower"
+        return "lower-first"
 
     def limit(self, default: int, *rules: str) -> int:
         numbers = [word for rule in rules for word in self.values(rule, "always") or () if word.isdecimal()]

@@ -1,7 +1,7 @@
 """Which of the user's filters and merge drivers may run. Any other could be a script that a worker rewrote."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,10 +26,7 @@ class Filters:
 
     @classmethod
     async def read(cls, git: Git) -> Self:
-        config = {}
-        for entry in await git.fields("config", "--list", "-z"):
-            key, _, value = entry.partition("\n")
-            config[key] = value
+        config = await _read_config(git)
         overrides, running, untrusted, required = [], set(), set(), set()
         for key, value in config.items():
             if command := _FILTER_COMMAND.fullmatch(key):
@@ -47,19 +44,39 @@ class Filters:
         overrides += [f"filter.{name}.required=false" for name in sorted(required - running)]
         return cls(tuple(overrides), frozenset(running), frozenset(required))
 
-    def is_skipped_but_required(self, name: str) -> bool:
-        """Whether a file under this filter would be stored as plain text where the project forbids that."""
-        # A locked clone has no settings for its encryption filter (git-crypt, transcrypt), yet needs it all the same.
-        return name not in self.running and (name in self.required or "crypt" in name)
+    async def bypassed(self, git: Git, paths: Collection[str], filters: Mapping[str, str]) -> dict[str, str]:
+        """Those of `paths` that would be stored without a filter that they require, and that filter.
 
-    def is_lfs(self, name: str | None) -> bool:
+        `filters` has the filter of each by the attributes in the worktree.
+        """
+        found = {path: name for path, name in filters.items() if self._is_required(name) and name not in self.running}
+        if self.required - {"lfs"}:
+            # An edited or ignored .gitattributes can switch a filter off.
+            for path, name in (await filters_of(git, paths, "--cached")).items():
+                if name != "lfs" and self._is_required(name) and filters.get(path) != name:
+                    found[path] = name
+        return found
+
+    def is_lfs(self, name: str) -> bool:
         return name == "lfs" and name in self.running
 
+    def _is_required(self, name: str) -> bool:
+        # A locked clone has no settings for its encryption filter (git-crypt, transcrypt), yet needs it all the same.
+        return name in self.required or "crypt" in name
 
-async def filters_of(git: Git, paths: Collection[str]) -> dict[str, str]:
+
+async def filters_of(git: Git, paths: Collection[str], *options: str) -> dict[str, str]:
     """The filter that `.gitattributes` gives each of `paths` that has one."""
     if not paths:
         return {}
-    fields = await git.fields("check-attr", "-z", "--stdin", "filter", input=nul_terminated(paths))
+    fields = await git.fields("check-attr", "-z", "--stdin", *options, "filter", input=nul_terminated(paths))
     answers = zip(fields[::3], fields[2::3], strict=True)
     return {path: name for path, name in answers if name not in ("unspecified", "unset", "set")}
+
+
+async def _read_config(git: Git) -> dict[str, str]:
+    config = {}
+    for entry in await git.fields("config", "--list", "-z"):
+        key, _, value = entry.partition("\n")
+        config[key] = value
+    return config

@@ -129,11 +129,9 @@ class Git:
         if not self.folder.is_dir():  # GitPython would fall back to our own working directory
             raise GitError(f"The folder {self.folder} is gone. Restore it and run again.")
         own = {**self.env, **(env or {}), "GIT_TERMINAL_PROMPT": "0"}
-        foreign = [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_INHERITED)]
-        unset = [f"-u{name}" for name in foreign if name not in own]
         settings = [word for setting in _SETTINGS + self.settings for word in ("-c", setting)]
         handle = git.Git(self.folder).execute(
-            [*(["env", *unset] if unset else []), "git", *settings, *args],
+            [*_without_foreign_variables(own), "git", *settings, *args],
             as_process=True,
             istream=subprocess.PIPE,
             env=own,
@@ -170,6 +168,13 @@ def literal_pathspecs(paths: Iterable[str]) -> list[str]:
 def literal_pattern(path: str) -> str:
     """A gitignore pattern that matches this path alone."""
     return "/" + re.sub(r"([\\*?\[ ])", r"\\\1", path)
+
+
+def _without_foreign_variables(own: Mapping[str, str]) -> list[str]:
+    """What to put before `git` so that it sees no GIT_* variable but ours. GitPython can only add variables."""
+    foreign = [name for name in os.environ if name.startswith("GIT_") and not name.startswith(_INHERITED)]
+    unset = [f"-u{name}" for name in foreign if name not in own]
+    return ["env", *unset] if unset else []
 
 
 def _text(output: bytes) -> str:

@@ -16,7 +16,9 @@ from codex_worker.repo.merging import merge
 from codex_worker.repo.repository import Repository
 
 TASK_TRAILER = "Codex-Task"
+ATTEMPT_REFS = "refs/codex-worker"
 MAX_COMPARED_FILES = 200
+MAX_LATER_VERSIONS = 10
 # How much of a task's edits a commit must make to hold it. Reviewers and later tasks edit a squashed change.
 SHARE_WITH_TRAILER = 1 / 3
 SHARE_WITHOUT_TRAILER = 3 / 4
@@ -47,7 +49,7 @@ async def find_landed(
         return None
     if landed and await work.is_untouched_since(landed, tip):
         return landed
-    return await work.find(tip, landed) or await work.find_within_later_work(tip, landed) or await work.find_whole(tip)
+    return await work.search(tip, landed)
 
 
 @dataclass(frozen=True)
@@ -116,15 +118,20 @@ class _Work:
 
     async def is_untouched_since(self, landed: str, tip: str) -> bool:
         """Whether `tip` has `landed` in its history, and no later commit has touched the work's files."""
-        either_side = f"{landed}...{tip}"
-        return await self.repo.git.maybe("rev-list", "-1", "--full-history", either_side, "--", *self._pathspecs) == ""
+        return await self._touching("-1", "--full-history", f"{landed}...{tip}") == []
 
-    async def find(self, tip: str, landed: str | None) -> str | None:
+    async def search(self, tip: str, landed: str | None) -> str | None:
+        if not await self._touching("-1", "--full-history", f"{self.base}..{tip}"):
+            return None
+        holder = await self._follow(tip, landed)
+        return holder or await self._find_within_later_work(tip, landed) or await self._find_whole(tip)
+
+    async def _follow(self, tip: str, landed: str | None) -> str | None:
         """Follow the work through the history of `tip`, oldest commit first."""
-        edits = await self._edits(self.commit)
+        edits = await self._edits()
         undoing = edits.reversed()
         holder = None
-        if landed and await self.repo.git.maybe("merge-base", "--is-ancestor", landed, tip) is not None:
+        if landed and await self._is_ancestor(landed, tip):
             holder = landed
         for logged in await self._log(holder or self.base, tip):
             if not holder:
@@ -135,21 +142,18 @@ class _Work:
                 break  # a later change has replaced the work, and the task stays done
         return holder
 
-    async def find_within_later_work(self, tip: str, landed: str | None) -> str | None:
-        """Find a squash in which a later task has rewritten most of the work. That task's attempts show how."""
-        if not landed:
-            return None
-        listing = ("for-each-ref", "--format=%(objectname)", f"--contains={landed}", f"--no-merged={tip}")
-        if await self.repo.git.maybe("merge-base", "--is-ancestor", landed, tip) is not None:
-            return None
-        for later in (await self.repo.git.maybe(*listing, "refs/codex-worker", "refs/heads") or "").split():
-            rewritten = replace(self, commit=later)
-            holder = await rewritten.find(tip, None)
-            if holder and await self.find(later, landed):
-                return holder
+    async def _find_within_later_work(self, tip: str, landed: str | None) -> str | None:
+        """Find a squash in which a later task has rewritten most of the work. That task's commits show how."""
+        for origin in filter(None, (landed, self.commit)):
+            descendants = ("--ancestry-path", "--branches", f"--glob={ATTEMPT_REFS}", f"^{origin}")
+            versions = await self._touching(f"--max-count={MAX_LATER_VERSIONS}", *descendants)
+            for version in versions or []:
+                holder = await replace(self, commit=version)._follow(tip, None)
+                if holder and await self._follow(version, origin) and not await self._is_ancestor(origin, tip):
+                    return holder
         return None
 
-    async def find_whole(self, tip: str) -> str | None:
+    async def _find_whole(self, tip: str) -> str | None:
         """Find work that came in pieces: `tip` has all of it, so that applying it again changes nothing."""
         merged = await merge(self.repo, self.base, self.commit, tip)
         if merged.conflicts or merged.tree != await self.repo.tree_of(tip):
@@ -174,8 +178,16 @@ class _Work:
         changes = await self.repo.changes(f"{logged.id}^", logged.id)
         return all(change.path in self.paths or not change.new for change in changes)
 
-    async def _edits(self, commit: str) -> Edits:
-        return Edits.parse(await self.repo.git.raw("diff", *_PATCH, self.base, commit, "--", *self._pathspecs))
+    async def _is_ancestor(self, commit: str, tip: str) -> bool:
+        return await self.repo.git.maybe("merge-base", "--is-ancestor", commit, tip) is not None
+
+    async def _touching(self, *commits: str) -> list[str] | None:
+        """Those of `commits` that change the work's files, or None if one that is named no longer exists."""
+        listed = await self.repo.git.maybe("rev-list", *commits, "--", *self._pathspecs)
+        return None if listed is None else listed.split()
+
+    async def _edits(self) -> Edits:
+        return Edits.parse(await self.repo.git.raw("diff", *_PATCH, self.base, self.commit, "--", *self._pathspecs))
 
     async def _log(self, since: str, tip: str) -> list[_Logged]:
         order = ("--reverse", "--topo-order", "--full-history", "--no-follow", "--root", "--diff-merges=separate")

@@ -75,14 +75,9 @@ def written_by_hand(root: Path, entries: Iterable[str], is_excluded: Callable[[s
     """
     written = Written([], [])
     for entry in entries:
-        path = PurePosixPath(entry)
-        if _lies_with_a_tool(root, path, is_excluded):
-            continue
-        files = [entry]
-        if entry.endswith("/"):
-            files = list(islice(_walk(root, path, is_excluded), MAX_WRITTEN_FILES + 1))
-        sources = [file for file in files if PurePosixPath(file).suffix.lower() in _SOURCE_SUFFIXES]
-        if not sources or len(files) > MAX_WRITTEN_FILES or _is_compiled(root, path, sources):
+        files = _files_of(root, entry, is_excluded)
+        sources = list(filter(_is_source, files))
+        if len(files) > MAX_WRITTEN_FILES or _is_compiled(root, PurePosixPath(entry), sources):
             continue
         if sources := [file for file in sources if not _is_generated(root / file)]:
             written.sources.extend(sources)
@@ -96,6 +91,20 @@ def is_written_text(root: Path, name: str, is_excluded: Callable[[str], bool]) -
     return not _lies_with_a_tool(root, PurePosixPath(name), is_excluded) and not _is_generated(root / name)
 
 
+def _is_source(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in _SOURCE_SUFFIXES
+
+
+def _files_of(root: Path, entry: str, is_excluded: Callable[[str], bool]) -> list[str]:
+    """The files of one entry that may be a worker's. A folder is read only as far as the limit."""
+    is_folder = entry.endswith("/")
+    if not (is_folder or _is_source(entry)) or _lies_with_a_tool(root, PurePosixPath(entry), is_excluded):
+        return []
+    if is_folder:
+        return list(islice(_walk(root, PurePosixPath(entry), is_excluded), MAX_WRITTEN_FILES + 1))
+    return [entry]
+
+
 def _lies_with_a_tool(root: Path, path: PurePosixPath, is_excluded: Callable[[str], bool]) -> bool:
     """Whether `path`, or a folder above it, is excluded or a tool's."""
     return any(is_excluded(str(part)) or _belongs_to_a_tool(root, part) for part in (path, *path.parents[:-1]))
@@ -104,7 +113,7 @@ def _lies_with_a_tool(root: Path, path: PurePosixPath, is_excluded: Callable[[st
 def _walk(root: Path, folder: PurePosixPath, is_excluded: Callable[[str], bool]) -> Iterator[str]:
     """The plain files under `folder`, less those of tools. Links are not followed."""
     names = _names_in(root / folder)
-    if any(map(_any_of(_TOOL_FILES).match, names)):
+    if any(map(any_of(_TOOL_FILES).match, names)):
         return
     for name in names:
         path = folder / name
@@ -121,7 +130,7 @@ def _belongs_to_a_tool(root: Path, path: PurePosixPath) -> bool:
         return True
     if path.name not in _TOP_OUTPUT_FOLDERS:
         return False
-    return len(path.parts) == 1 or any(map(_any_of(_PACKAGE_FILES).match, _names_in(root / path.parent)))
+    return len(path.parts) == 1 or any(map(any_of(_PACKAGE_FILES).match, _names_in(root / path.parent)))
 
 
 def _is_compiled(root: Path, entry: PurePosixPath, sources: list[str]) -> bool:
@@ -129,13 +138,15 @@ def _is_compiled(root: Path, entry: PurePosixPath, sources: list[str]) -> bool:
     stems = {path.stem for path in map(PurePosixPath, sources) if path.suffix in _COMPILED_SUFFIXES}
     if not stems:
         return False
-    beside = root / entry.parent
-    if (root / entry).is_dir():
-        inputs = [Path(name) for _, _, names in os.walk(beside / "src") for name in names]
-    else:
-        inputs = [Path(name) for name in _names_in(beside) if name != entry.name]
-    built = {path.stem for path in inputs if path.suffix in _SOURCE_SUFFIXES}
-    return len(stems & built) * 2 >= len(stems)
+    inputs = map(PurePosixPath, filter(_is_source, _possible_inputs(root / entry)))
+    built = stems.intersection(path.stem for path in inputs)
+    return len(built) * 2 >= len(stems)
+
+
+def _possible_inputs(output: Path) -> list[str]:
+    if output.is_dir():
+        return [name for _, _, names in os.walk(output.parent / "src") for name in names]
+    return [name for name in _names_in(output.parent) if name != output.name]
 
 
 def _is_generated(path: Path) -> bool:
@@ -158,5 +169,6 @@ def _names_in(folder: Path) -> list[str]:
 
 
 @cache
-def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(translate(pattern) for pattern in patterns))
+def any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    """Matches what one of these globs matches."""
+    return re.compile("|".join(map(translate, patterns)) or "(?!)")

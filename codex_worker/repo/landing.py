@@ -188,12 +188,13 @@ class _Update:
     async def _in_the_way(self, changes: list[FileChange]) -> set[str]:
         """The changed paths at which the user has something modified, deleted, staged, untracked or ignored."""
         tracked = {change.path for change in changes if change.old}
-        may_be_gone = {change.path for change in changes if self.resume or not change.new}
+        statuses = await self._status(tracked)
         in_the_way = set()
-        for path, status in (await self._status(tracked)).items():
-            if not (status == " D" and path in may_be_gone):
-                in_the_way.add(path)
         for change in changes:
+            status = statuses.get(change.path)
+            may_be_gone = self.resume or not change.new
+            if status and not (status == " D" and may_be_gone):
+                in_the_way.add(change.path)
             # git itself would overwrite an ignored file without a word.
             if not change.old and _is_occupied(self.checkout.folder, change.path, tracked):
                 in_the_way.add(change.path)

@@ -1,12 +1,14 @@
 """What a worktree holds besides its commit. It is on disk, so that a later run can still save the work."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from hashlib import file_digest, sha256
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Self
 
-from codex_worker.repo.ignored import LEFTOVERS
+from codex_worker.repo.ignored import LEFTOVERS, any_of
 
 FILE_NAME = "manifest.json"
 
@@ -43,7 +45,11 @@ class Manifest:
         draft.replace(folder / FILE_NAME)
 
     def is_leftover(self, path: str) -> bool:
-        return any(PurePosixPath(path).match(pattern.strip("/")) for pattern in self.leftovers)
+        return bool(self._leftover_paths.match("/" + path.rstrip("/")))
+
+    @cached_property
+    def _leftover_paths(self) -> re.Pattern[str]:
+        return any_of(tuple("*/" + pattern.strip("/") for pattern in self.leftovers))
 
     def is_as_supplied(self, root: Path, name: str) -> bool:
         """Whether we supplied the file `name` under `root`, and nobody has edited it since."""

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from anyio.to_thread import run_sync
 
+from codex_worker.concurrency import both
 from codex_worker.repo import limits
 from codex_worker.repo.files import is_file, is_real_folder, remove, size_of
 from codex_worker.repo.filters import filters_of
 from codex_worker.repo.git import MAX_FILE_BYTES, Git, literal_pattern, nul_terminated
 from codex_worker.repo.ignored import Written, written_by_hand
 from codex_worker.repo.manifest import Manifest
-from codex_worker.repo.repository import Repository
+from codex_worker.repo.repository import FileChange, Repository
 from codex_worker.repo.submodules import SubmoduleFiles
 from codex_worker.text import valid_unicode
 from codex_worker.values import Finding
@@ -62,19 +63,18 @@ class WorkingFiles:
 
         filters = await filters_of(self.git, present)
         await self._require_storable(present, filters)
-        refused = {path: name for path, name in filters.items() if self.repo.filters.is_skipped_but_required(name)}
+        refused = await self.repo.filters.bypassed(self.git, present, filters)
         await _update_index(self.git, "--force-remove", deleted)
         await _update_index(self.git, "--add", [path for path in present if path not in refused])
         tree = await self.git("write-tree")
 
-        hidden = await self._hidden()
-        findings = await self._findings(base, tree) + _filter_findings(refused)
+        hidden, findings = await both(self._hidden, lambda: self._findings(base, tree))
         return Snapshot(
             tree=tree,
             nested=tuple(map(valid_unicode, nested)),
             hidden=tuple(sorted(map(valid_unicode, hidden.sources))),
             hidden_tree=await self._tree_of([*hidden.sources, *hidden.others, *refused]),
-            findings=tuple(findings),
+            findings=(*findings, *_filter_findings(refused)),
             refusal=_refusal(refused),
         )
 
@@ -86,11 +86,9 @@ class WorkingFiles:
 
     async def _new_files(self) -> tuple[list[str], list[str]]:
         """The untracked files to store, and the folders that were repositories."""
-        patterns = [*self.manifest.leftovers, *map(literal_pattern, self.manifest.kept)]
-        excluded = [f"--exclude={pattern}" for pattern in patterns]
         nested: list[str] = []
         while True:
-            found = await self.git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded)
+            found = await self._untracked()
             # git would record a nested repository as a bare commit id, losing its files.
             repositories = [path.rstrip("/") for path in found if path.endswith("/")]
             if self.borrowed or not repositories:
@@ -100,23 +98,24 @@ class WorkingFiles:
                 remove(self._root / path / ".git")
         return [path for path in found if not path.endswith("/") and not self._is_as_supplied(path)], nested
 
+    async def _untracked(self, *options: str) -> list[str]:
+        """List untracked files, with the leftovers and the kept ones counted as ignored."""
+        patterns = [*self.manifest.leftovers, *map(literal_pattern, self.manifest.kept)]
+        excluded = [f"--exclude={pattern}" for pattern in patterns]
+        return await self.git.fields("ls-files", "-z", "--others", "--exclude-standard", *excluded, *options)
+
     async def _hidden(self) -> Written:
-        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        ignored = _innermost(await self.git.fields(*listing))
+        ignored = _innermost(await self._untracked("--ignored", "--directory"))
         written = await run_sync(written_by_hand, self._root, ignored, self._is_excluded)
         return Written(written.sources + await self.submodules.edits(self._is_excluded), written.others)
 
     async def _findings(self, base: str, tree: str) -> list[Finding]:
-        changes = await self.repo.changes(base, tree)
-        moved = {change.old.id for change in changes if change.old and not change.new}
-        written = [change for change in changes if change.new and change.new.id not in moved]
+        written = _without_moves(await self.repo.changes(base, tree))
         sizes = await run_sync(self._sizes, [change.path for change in written])
         added = {change.path: sizes[change.path] for change in written if not change.old}
-
         large = [path for path, size in sizes.items() if size > MAX_FILE_BYTES]
-        filters = await filters_of(self.git, large)
-        outside_lfs = {path: sizes[path] for path in large if not self.repo.filters.is_lfs(filters.get(path))}
-        return limits.size_findings(outside_lfs) + limits.count_findings(list(added)) + limits.scratch_findings(added)
+        sizes |= self._pointer_sizes(await filters_of(self.git, large))
+        return limits.size_findings(sizes) + limits.count_findings(list(added)) + limits.scratch_findings(added)
 
     async def _tree_of(self, paths: list[str]) -> str | None:
         """A tree of those of `paths` that exist."""
@@ -130,8 +129,11 @@ class WorkingFiles:
 
     async def _require_storable(self, paths: list[str], filters: Mapping[str, str]) -> None:
         sizes = await run_sync(self._sizes, paths)
-        in_lfs = {path: 0 for path, name in filters.items() if self.repo.filters.is_lfs(name)}
-        limits.require_storable(sizes | in_lfs)
+        limits.require_storable(sizes | self._pointer_sizes(filters))
+
+    def _pointer_sizes(self, filters: Mapping[str, str]) -> dict[str, int]:
+        """Of a file in Git LFS, git stores only a pointer, which counts for nothing."""
+        return {path: 0 for path, name in filters.items() if self.repo.filters.is_lfs(name)}
 
     def _sizes(self, paths: list[str]) -> dict[str, int]:
         return {path: size_of(self._root / path) for path in paths}
@@ -150,6 +152,12 @@ async def _update_index(git: Git, action: str, paths: Collection[str]) -> None:
     if paths:
         quick = git.configured("pack.compression=1")  # only files past the size limit go straight into a pack
         await quick("update-index", action, "--replace", "-z", "--stdin", input=nul_terminated(paths))
+
+
+def _without_moves(changes: list[FileChange]) -> list[FileChange]:
+    """The changes that add content: not deletions, nor files that only moved."""
+    deleted = {change.old.id for change in changes if change.old and not change.new}
+    return [change for change in changes if change.new and change.new.id not in deleted]
 
 
 def _innermost(entries: list[str]) -> list[str]:

@@ -100,10 +100,7 @@ class Worktree:
         found = []
         paths = await self.git.fields("ls-files", "-z", "--others", "--directory")
         while paths:
-            folders = [path for path in paths if path.endswith("/")]
-            answer = await self.git.attempt("check-ignore", "-z", "--stdin", input=nul_terminated(folders))
-            ignored = set(os.fsdecode(answer.stdout).split("\0"))
-            to_open = [folder for folder in folders if folder not in ignored and not self._is_bulk(folder)]
+            to_open = await self._folders_to_open(paths)
             found += [path.rstrip("/") for path in paths if path not in to_open]
             paths = [path for folder in to_open for path in self._entries(folder)]
         return [path for path in found if path not in self._manifest.supplied]
@@ -243,6 +240,12 @@ class Worktree:
 
     async def _remove_untracked(self) -> None:
         await self.git("clean", "-ffdxq", *(f"--exclude={literal_pattern(path)}" for path in self.kept))
+
+    async def _folders_to_open(self, paths: list[str]) -> list[str]:
+        folders = [path for path in paths if path.endswith("/")]
+        answer = await self.git.attempt("check-ignore", "-z", "--stdin", input=nul_terminated(folders))
+        ignored = set(os.fsdecode(answer.stdout).split("\0"))
+        return [folder for folder in folders if folder not in ignored and not self._is_bulk(folder)]
 
     def _entries(self, folder: str) -> list[str]:
         """What `folder` holds, with a slash after each folder."""

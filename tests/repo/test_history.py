@@ -144,6 +144,15 @@ async def test_a_later_task_may_rewrite_the_work_within_the_same_squash(story):
     assert await story.find() == squash
 
 
+async def test_so_may_a_later_task_that_began_before_the_work_landed(story):
+    story.on_feature(REWRITE)
+    attempt = story.git("commit-tree", "-p", story.work, "-m", "Turn 1", "feature^{tree}")
+    story.git("update-ref", "refs/codex-worker/key2/turn-1", attempt)
+    squash = story.arrive("bare squash")
+    story.git("branch", "-D", "feature")
+    assert await story.find() == squash
+
+
 async def test_work_that_was_reverted_before_the_squash_is_not_in_it(story):
     story.on_feature({"app.py": START["app.py"], "cart.py": None}, "Revert the cart")
     story.on_feature(REWRITE)

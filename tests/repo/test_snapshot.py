@@ -210,6 +210,14 @@ async def test_plain_text_never_enters_the_tree_under_a_required_filter(checkout
     assert (worktree.path / "old.enc").read_text() == "cipher\n"
 
 
+async def test_an_ignored_attributes_file_cannot_switch_a_required_filter_off(checkout):
+    base = checkout.commit({".gitattributes": "*.enc filter=vault\n", ".gitignore": "sub/.gitattributes\n"})
+    checkout.git("config", "filter.vault.required", "true")
+    worktree = await worktree_at(checkout, base)
+    put(worktree, {"sub/.gitattributes": "*.enc -filter\n", "sub/notes.enc": "private\n"})
+    assert (await worktree.snapshot()).refusal and not await saved_changes(worktree, base)
+
+
 async def test_an_optional_filter_is_skipped_without_objection(checkout):
     base = checkout.commit({".gitattributes": "* filter=tidy\n"})
     checkout.git("config", "filter.tidy.clean", "./tidy.sh")
