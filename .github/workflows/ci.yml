@@ -24,7 +24,7 @@ jobs:
       - uses: actions/setup-python@v6
         id: newest
         with:
-          python-version: "3.15"
+          python-version: "3.14"
           update-environment: false
       - uses: actions/setup-python@v6
         id: oldest

@@ -18,7 +18,7 @@ from codex_worker.codex.hiding import paths_to_deny
 from codex_worker.codex.remedies import inside_another_sandbox, sandbox_remedy
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
-from codex_worker.text import one_line
+from codex_worker.text import one_line, valid_unicode
 from codex_worker.toml import toml
 
 Mode = Literal["workspace-write", "read-only", "danger-full-access"]
@@ -137,10 +137,16 @@ def _permissions(sandbox: Sandbox) -> dict[str, Any]:
 
 
 def _as_pattern(path: Path) -> str:
-    """Codex takes a denied path with a wildcard for a glob, in which `?` matches what cannot be written as it is."""
-    if not re.search(r"[][*?\udc80-\udcff]", str(path)):
-        return str(path)
-    return re.sub(r"[][*{}\\\udc80-\udcff]", "?", str(path))
+    """Codex takes a denied path with a wildcard for a glob, in which `?` matches each character that is special."""
+    name = str(path)
+    if valid_unicode(name) != name:
+        raise SetupError(
+            f"{valid_unicode(name)} is private, and Codex cannot hide a path that is not UTF-8. "
+            "Rename it, or grant it with `readable`."
+        )
+    if set("*?[]").isdisjoint(name):
+        return name
+    return re.sub(r"[][*{}\\]", "?", name)
 
 
 async def run_sandboxed(

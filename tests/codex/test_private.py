@@ -9,6 +9,7 @@ import pytest
 
 from codex_worker.codex import Confinement, Sandbox, run_sandboxed
 from codex_worker.config import Access, Config
+from codex_worker.errors import SetupError
 
 pytestmark = pytest.mark.anyio
 
@@ -67,10 +68,10 @@ async def test_links_nested_paths_and_odd_names_are_hidden(codex, sandbox, home,
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
-async def test_a_name_that_is_not_utf_8_is_hidden(codex, sandbox, tmp_path):
+async def test_a_name_that_is_not_utf_8_is_refused(codex, sandbox, tmp_path):
     sandbox = replace(sandbox, hidden=tuple(write(tmp_path, os.fsdecode(b"caf\xe9.env"))))
-    done = await run_sandboxed(codex, sandbox, f"cat {tmp_path}/caf*.env", timeout=60)
-    assert done.output.startswith("cat: ") and "made-up" not in done.output
+    with pytest.raises(SetupError, match=r"not UTF-8\. Rename it"):
+        await run_sandboxed(codex, sandbox, "true", timeout=60)
 
 
 async def test_a_grant_opens_what_it_names_and_no_more(codex, sandbox, home):
