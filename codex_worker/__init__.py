@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from codex_worker.briefing.instructions import build_instructions
     from codex_worker.briefing.proof import Proof, agents_hash, verify_proof
     from codex_worker.errors import CodexWorkerError, SetupError
-    from codex_worker.pipeline.conduct import RunResult
     from codex_worker.pipeline.orchestrator import Orchestrator, run
+    from codex_worker.pipeline.result import RunResult
     from codex_worker.review.answers import Clearance, Remark, Review, ReviewRequest
     from codex_worker.values import Finding
 
@@ -36,7 +36,7 @@ _MODULES = {
     "briefing.instructions": ["build_instructions"],
     "briefing.proof": ["Proof", "agents_hash", "verify_proof"],
     "errors": ["CodexWorkerError", "SetupError"],
-    "pipeline.conduct": ["RunResult"],
+    "pipeline.result": ["RunResult"],
     "pipeline.orchestrator": ["Orchestrator", "run"],
     "review.answers": ["Clearance", "Remark", "Review", "ReviewRequest"],
     "values": ["Finding"],

@@ -3,13 +3,25 @@
 import difflib
 import re
 import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from codex_worker.errors import SetupError
+from codex_worker.options import BackendName as BackendName
+from codex_worker.options import ReviewMode, RunOptions
 from codex_worker.text import read_text
 from codex_worker.values import Value
 
@@ -20,8 +32,6 @@ Count = Annotated[int, Field(ge=1, le=MAX_JOBS)]
 Seconds = Annotated[float, Field(gt=0)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
-ReviewMode = Literal["none", "pm", "claude", "codex"]
-BackendName = Literal["app-server", "exec", "mcp"]
 
 # By pydantic's type of error. Its own words speak of Python's types.
 _WANTED = {
@@ -52,8 +62,7 @@ class Table(Value):
 
     @classmethod
     def _hint(cls, key: str) -> str:
-        close = difflib.get_close_matches(key, cls.model_fields, n=1)
-        return f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(cls.model_fields)}."
+        return _suggestion(key, cls.model_fields)
 
 
 class _Subtable(Table):
@@ -155,7 +164,7 @@ class Config(Table):
     cluster_sends_included: bool = False
 
     screen: ScreenSettings = Field(default_factory=ScreenSettings)
-    review: ReviewMode = "none"
+    review: ReviewMode = "codex"
     review_model: str | None = None
     review_effort: str | None = None
     review_timeout: Seconds = 900
@@ -182,7 +191,7 @@ class Config(Table):
         try:
             return cls.model_validate(tomllib.loads(read_text(path)) if path.exists() else {})
         except tomllib.TOMLDecodeError as error:
-            raise SetupError(f"{FILE_NAME} is not valid TOML: {error}. Mend that line.") from error
+            raise SetupError(f"{FILE_NAME} is not valid TOML: {error}. Fix that line.") from error
         except RecursionError as error:
             raise SetupError(f"{FILE_NAME} nests too deeply. No setting needs more than five levels.") from error
         except ValidationError as error:
@@ -194,10 +203,32 @@ class Config(Table):
         try:
             return self.model_validate(dict(self) | given)
         except ValidationError as error:
-            raise SetupError(explain_option(error)) from error
+            raise SetupError(_explain_option(error)) from error
+
+    def under(self, options: RunOptions) -> Self:
+        """This config as a run with `options` has it."""
+        shared = {name: value for name, value in asdict(options).items() if name in type(self).model_fields}
+        return self.overridden(**shared)
 
 
-def explain_option(error: ValidationError) -> str:
+def parse_options(given: Mapping[str, object]) -> RunOptions:
+    """The options of a run, from the keywords of a caller."""
+    known = [option.name for option in fields(RunOptions)]
+    for name in given:
+        if name not in known:
+            raise SetupError(f"unknown option `{name}`. {_suggestion(name, known)}")
+    try:
+        return TypeAdapter(RunOptions).validate_python(given)
+    except ValidationError as error:
+        raise SetupError(_explain_option(error)) from error
+
+
+def _suggestion(key: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(key, known, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"The keys here are {', '.join(known)}."
+
+
+def _explain_option(error: ValidationError) -> str:
     """`_explain`, with the key spelt as the command's option."""
     return re.sub(r"^\w+(?=:)", lambda key: f"--{key[0].replace('_', '-')}", _explain(error))
 

@@ -2,7 +2,7 @@
 
 
 class CodexWorkerError(Exception):
-    """Something a person has to mend. The message names the cause and the next step."""
+    """Something a person has to fix. The message names the cause and the next step."""
 
     exit_status = 1
 
@@ -22,7 +22,7 @@ class Interrupted(CodexWorkerError):
     exit_status = 130
 
     def __init__(self) -> None:
-        super().__init__("Interrupted. Nothing is lost: run the same command to go on.")
+        super().__init__("Interrupted. Nothing is lost: run the same command to resume.")
 
 
 class GitError(CodexWorkerError):

@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from codex_worker.values import Finding, Reason, State, Usage, Value, Wording
+from codex_worker.options import ReviewMode
+from codex_worker.values import Finding, Pause, PauseCause, Reason, State, Usage, UsageWindow, Value, Wording
 
-GatePurpose = Literal["base", "candidate", "alone", "replay"]
+GatePurpose = Literal["base", "candidate", "alone", "replay", "rerun"]
 ActivityKind = Literal["command", "output", "file", "tool", "message", "thinking", "warning"]
 
 
@@ -31,6 +32,7 @@ class RunStarted(_Event):
     gate_jobs: int
     gates: list[str]
     token_budget: int | None = None
+    review: ReviewMode | None = None
     tasks: list[TaskSummary]
 
 
@@ -49,6 +51,24 @@ class TaskChanged(_Event):
     state: State
     reason: Reason | None = None
     detail: str = ""
+    waits_for: list[str] = []
+    """The tasks that keep it from going on."""
+
+
+class TaskJoined(_Event):
+    """A task was added to the plan, or brought in by a decision."""
+
+    type: Literal["task_joined"] = "task_joined"
+    task: str
+    title: str
+    state: State
+
+
+class TaskLeft(_Event):
+    """A task is no longer open in the plan, and no longer counts for this run."""
+
+    type: Literal["task_left"] = "task_left"
+    task: str
 
 
 class TurnStarted(_Event):
@@ -60,6 +80,8 @@ class TurnStarted(_Event):
     attempt: int
     max_attempts: int
     prompt: str
+    built_on: list[str] = []
+    """The unlanded tasks whose work it starts from."""
 
 
 class WorkerActed(_Event):
@@ -112,6 +134,34 @@ class GateEnded(_Event):
     tasks: list[str]
     outcome: Literal["passed", "failed", "cancelled"]
     seconds: float
+    failed_tests: list[str] = []
+    """The first hundred."""
+    changed: list[str] = []
+    """The tracked files that the gate changed, which fails it."""
+
+
+class Flaked(_Event):
+    """These tests, or whole gates, failed and then passed on the same tree."""
+
+    type: Literal["flaked"] = "flaked"
+    names: list[str]
+
+
+class Paused(_Event):
+    """The run waits for something that is no task's fault. It is told again after each try that fails."""
+
+    type: Literal["paused"] = "paused"
+    pause: Pause
+
+
+class Resumed(_Event):
+    type: Literal["resumed"] = "resumed"
+    cause: PauseCause
+
+
+class UsageWindowChanged(_Event):
+    type: Literal["usage_window_changed"] = "usage_window_changed"
+    window: UsageWindow
 
 
 class Reviewed(_Event):
@@ -146,18 +196,26 @@ class RunEnded(_Event):
     exit_status: int
     stopped: str | None = None
     usage: Usage
+    review_usage: Usage = Field(default_factory=Usage)
+    """The part of `usage` that reviewers spent."""
 
 
 Event = Annotated[
     RunStarted
     | Notice
     | TaskChanged
+    | TaskJoined
+    | TaskLeft
     | TurnStarted
     | WorkerActed
     | TokensUsed
     | TurnEnded
     | GateStarted
     | GateEnded
+    | Flaked
+    | Paused
+    | Resumed
+    | UsageWindowChanged
     | Reviewed
     | QueueChanged
     | Landed

@@ -2,19 +2,25 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from pydantic import TypeAdapter
 
 from codex_worker.errors import AlreadyRunning, SetupError
 from codex_worker.locks import locked
-from codex_worker.records import Decision, Landing, RunOptions, RunRecord, TaskRecord
+from codex_worker.options import RunOptions
+from codex_worker.records import Decision, Key, Landing, RunRecord, TaskRecord
 
 if TYPE_CHECKING:
     from codex_worker.events import Event
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Record = TypeVar("Record", RunRecord, TaskRecord, Decision, Landing)
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -29,6 +35,25 @@ CREATE TABLE IF NOT EXISTS agents_files (hash TEXT PRIMARY KEY, data BLOB NOT NU
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# Each statement changes nothing the second time, as two processes may find the old version at once.
+_FROM_VERSION_1 = """
+BEGIN IMMEDIATE;
+UPDATE tasks SET record = json_set(record, '$.work.screened', (
+    SELECT json_group_array(json(value)) FROM json_each(record, '$.work.findings')
+    WHERE json_extract(value, '$.layer') != 'review'
+)) WHERE json_type(record, '$.work') = 'object' AND json_type(record, '$.setbacks') IS NOT NULL;
+UPDATE tasks SET record = json_set(
+    record, '$.work.held', json_extract(record, '$.detail'), '$.work.checked', json('true')
+) WHERE json_extract(record, '$.state') = 'review' AND json_type(record, '$.setbacks') IS NOT NULL;
+UPDATE tasks SET record = json_set(record, '$.begun_under', coalesce(
+    (SELECT nullif(json_extract(runs.record, '$.options.review'), 'none') FROM runs WHERE runs.id = tasks.run), 'pm'
+)) WHERE json_extract(record, '$.owes_review');
+UPDATE tasks SET record = json_remove(
+    json_set(record, '$.retries', json_extract(record, '$.setbacks')), '$.setbacks', '$.owes_review'
+) WHERE json_type(record, '$.setbacks') IS NOT NULL;
+PRAGMA user_version = 2;
+COMMIT;
+"""
 
 
 class Store:
@@ -41,7 +66,7 @@ class Store:
         if create:
             _create(path)
         try:
-            self._db = sqlite3.connect(path if path.exists() else ":memory:", 30, isolation_level=None)
+            self._db = sqlite3.connect(path if path.exists() else ":memory:", timeout=30, isolation_level=None)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
         except sqlite3.OperationalError:
             raise
@@ -51,6 +76,9 @@ class Store:
             raise SetupError(f"{path} was written by a newer codex-worker. Upgrade this one.")
         if version == 0:
             self._db.executescript(_SCHEMA)
+        if version == 1:
+            folder.chmod(0o700)
+            self._db.executescript(_FROM_VERSION_1)
         self._db.execute("PRAGMA synchronous = NORMAL")
 
     def __enter__(self) -> Self:
@@ -61,6 +89,10 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """All writes of the block, or none. Within another transaction it is part of that."""
+        if self._db.in_transaction:
+            yield
+            return
         self._db.execute("BEGIN IMMEDIATE")
         with self._db:
             yield
@@ -94,41 +126,41 @@ class Store:
         return self.save_run(RunRecord(id=number, options=options, branch=branch, started=time.time()))
 
     def save_run(self, run: RunRecord) -> RunRecord:
-        self._db.execute("REPLACE INTO runs VALUES (?, ?)", (run.id, run.model_dump_json()))
+        self._db.execute("REPLACE INTO runs VALUES (?, ?)", (run.id, _dump(run)))
         return run
 
     def run(self, number: int | None = None) -> RunRecord | None:
         """That run, or the last."""
         query = "SELECT record FROM runs WHERE id = coalesce(?, (SELECT max(id) FROM runs))"
         row = self._db.execute(query, (number,)).fetchone()
-        return RunRecord.model_validate_json(row[0]) if row else None
+        return _load(RunRecord, row[0]) if row else None
 
     # Tasks
 
     def save(self, task: TaskRecord) -> None:
         self._db.execute(
             "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET id = ?2, run = ?3, record = ?4",
-            (task.key, task.id, task.runs[-1], task.model_dump_json()),
+            (task.key, task.id, task.runs[-1], _dump(task)),
         )
 
-    def task(self, key: str) -> TaskRecord | None:
+    def task(self, key: Key) -> TaskRecord | None:
         row = self._db.execute("SELECT record FROM tasks WHERE key = ?", (key,)).fetchone()
-        return TaskRecord.model_validate_json(row[0]) if row else None
+        return _load(TaskRecord, row[0]) if row else None
 
     def tasks(self, *, superseded: bool = False) -> list[TaskRecord]:
         """Every task that a run has taken, oldest first. Of those that share an id, the latest, unless asked."""
         rows = self._db.execute("SELECT rowid, id, record FROM tasks ORDER BY run, rowid").fetchall()
         chosen = rows if superseded else {row[1]: row for row in rows}.values()
-        return [TaskRecord.model_validate_json(row[2]) for row in sorted(chosen)]
+        return [_load(TaskRecord, row[2]) for row in sorted(chosen)]
 
-    def forget(self, key: str) -> None:
+    def forget(self, key: Key) -> None:
         self._db.execute("DELETE FROM tasks WHERE key = ?", (key,))
 
     def named(self, task_id: str) -> TaskRecord:
         """The task that a person means by this id."""
         query = "SELECT record FROM tasks WHERE id = ?1 COLLATE NOCASE ORDER BY id = ?1 DESC, run DESC, rowid DESC"
         if row := self._db.execute(query, (task_id,)).fetchone():
-            return TaskRecord.model_validate_json(row[0])
+            return _load(TaskRecord, row[0])
         raise SetupError(f"No run has had a task {task_id!r}. `codex-worker status` lists the ids.")
 
     def pin_agents_file(self, digest: str, data: bytes) -> None:
@@ -166,13 +198,13 @@ class Store:
     # Decisions
 
     def post(self, decision: Decision) -> int:
-        cursor = self._db.execute("INSERT INTO decisions (record) VALUES (?)", (decision.model_dump_json(),))
+        cursor = self._db.execute("INSERT INTO decisions (record) VALUES (?)", (_dump(decision),))
         return cursor.lastrowid or 0
 
     def decisions(self) -> dict[int, Decision]:
         """Those that nobody has answered, oldest first."""
         rows = self._db.execute("SELECT id, record FROM decisions WHERE refusal IS NULL ORDER BY id")
-        return {number: Decision.model_validate_json(record) for number, record in rows}
+        return {number: _load(Decision, record) for number, record in rows}
 
     def answer(self, number: int, refusal: str | None) -> None:
         if refusal:
@@ -189,13 +221,13 @@ class Store:
 
     def set_landing(self, landing: Landing | None) -> None:
         if landing:
-            self._db.execute("REPLACE INTO landing VALUES (1, ?)", (landing.model_dump_json(),))
+            self._db.execute("REPLACE INTO landing VALUES (1, ?)", (_dump(landing),))
         else:
             self._db.execute("DELETE FROM landing")
 
     def landing(self) -> Landing | None:
         row = self._db.execute("SELECT record FROM landing").fetchone()
-        return Landing.model_validate_json(row[0]) if row else None
+        return _load(Landing, row[0]) if row else None
 
     # Green trees
 
@@ -206,13 +238,32 @@ class Store:
         query = "SELECT 1 FROM green WHERE tree = ? AND fingerprint = ?"
         return self._db.execute(query, (tree, fingerprint)).fetchone() is not None
 
-    def forget_green(self) -> None:
-        self._db.execute("DELETE FROM green")
+    def forget_green(self, tree: str | None = None) -> None:
+        """Forget that tree, or all."""
+        self._db.execute("DELETE FROM green WHERE tree = coalesce(?, tree)", (tree,))
+
+
+def as_plain_data(record: Record) -> dict[str, Any]:
+    """A record as JSON would hold it."""
+    data: dict[str, Any] = _adapter(type(record)).dump_python(record, mode="json")
+    return data
+
+
+def _dump(record: Record) -> str:
+    return _adapter(type(record)).dump_json(record).decode()
+
+
+def _load(kind: type[Record], text: str) -> Record:
+    record: Record = _adapter(kind).validate_json(text)
+    return record
+
+
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _create(path: Path) -> None:
     """Make the file out of sight, because SQLite fails whoever opens it during the change to WAL."""
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(exist_ok=True, mode=0o700)  # transcripts hold whatever a worker has read
     with locked(path.parent / "create.lock", wait=True):
         if not path.exists():
             draft = path.with_suffix(".new")

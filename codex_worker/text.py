@@ -1,4 +1,4 @@
-"""Reading the user's text files, and showing text that nobody vouches for."""
+"""Reading the user's text files, and showing text that cannot be trusted."""
 
 import re
 from pathlib import Path

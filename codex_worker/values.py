@@ -21,7 +21,11 @@ Reason = Literal[
     "dependency",
     "base_red",
     "checkout_dirty",
+    "unfinished",
+    "files_left_out",
+    "internal_error",
 ]
+PauseCause = Literal["model", "reviewer", "gates", "checkout", "signing"]
 
 
 class Value(BaseModel):
@@ -62,6 +66,25 @@ class Usage(Value):
         return Usage(
             input=self.input - earlier.input, cached=self.cached - earlier.cached, output=self.output - earlier.output
         )
+
+
+class UsageWindow(Value):
+    """How much of the account's allowance is spent, and when it is renewed."""
+
+    used_percent: float
+    resets_at: float | None = None
+
+
+class Pause(Wording):
+    """Something that is no task's fault, and that a run waits for. Times are seconds since the epoch."""
+
+    cause: PauseCause
+    why: str
+    since: float
+    next_try: float
+    gives_up: float
+    resets_at: float | None = None
+    """When it is said to be over."""
 
 
 class Finding(Wording):

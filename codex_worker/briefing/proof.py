@@ -1,4 +1,4 @@
-"""The two lines of a worker's that mean something: its proof of having read AGENTS.md, and its giving up."""
+"""A worker's proof that it has read AGENTS.md."""
 
 import hashlib
 import re
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 # Markdown may decorate any part, and a model that writes Japanese may use full-width punctuation.
-_DECORATION = "*_`~ \t\\"
-_COLON = r"[*_`~ \t]{0,8}[:：][*_`~ \t]{0,8}"
-_LABEL = re.compile(rf"AGENTS\\?_SUMMARY{_COLON}")
-_HASH = re.compile(rf"[|｜][*_`~ \t]{{0,8}}HASH{_COLON}([0-9A-Za-z]+)")
-_GAVE_UP = re.compile(rf"^[-+>#*_`~ \t]{{0,12}}GAVE\\?_UP{_COLON}(.*)", re.MULTILINE)
+DECORATION = "*_`~ \t\\"
+COLON = r"[*_`~ \t]{0,8}[:：][*_`~ \t]{0,8}"
+_LABEL = re.compile(rf"AGENTS\\?_SUMMARY{COLON}")
+_HASH = re.compile(rf"[|｜][*_`~ \t]{{0,8}}HASH{COLON}([0-9A-Za-z]+)")
 
 
 @dataclass(frozen=True)
@@ -35,18 +34,16 @@ def agents_hash(data: bytes | str) -> str:
 
 
 def verify_proof(text: str, expected: str) -> Proof:
-    """Check the last `AGENTS_SUMMARY: <one line> | HASH:<8 hex>` in `text` against the hash that is due."""
-    for line in reversed(text.split("\n")):
-        if claim := _claim(line):
-            summary, claimed = claim
-            return Proof("valid" if claimed == expected.lower() else "mismatch", summary, claimed)
-    return Proof("missing")
+    """Check `text` for the hash that is due. Only a worker that has read the file can know it, so it counts anywhere.
 
-
-def gave_up(text: str) -> str | None:
-    """Why the task cannot be done, if `text` has a line `GAVE_UP: <why>`."""
-    match = _GAVE_UP.search(text)
-    return match and (match[1].strip(_DECORATION + "\r") or text[match.end() :].strip() or "no reason given")
+    The summary comes from the last `AGENTS_SUMMARY: <one line> | HASH:<8 hex>`, and a wrong hash from there too.
+    """
+    expected = expected.lower()
+    claims = (_claim(line) for line in reversed(text.split("\n")))
+    summary, claimed = next(filter(None, claims), ("", ""))
+    if expected in re.findall(r"[0-9a-z]+", text.lower()):
+        return Proof("valid", summary or "no summary", expected)
+    return Proof("mismatch" if claimed else "missing", summary, claimed)
 
 
 def without_proof(text: str) -> str:
@@ -56,6 +53,6 @@ def without_proof(text: str) -> str:
 def _claim(line: str) -> tuple[str, str] | None:
     for claim in reversed(_LABEL.split(line)[1:]):
         *_, last = None, *_HASH.finditer(claim)
-        if last and (summary := claim[: last.start()].strip(_DECORATION)):
+        if last and (summary := claim[: last.start()].strip(DECORATION)):
             return summary, last[1].lower()
     return None

@@ -2,7 +2,8 @@
 
 import shlex
 
-from codex_worker.records import RunOptions, TaskRecord
+from codex_worker.options import RunOptions
+from codex_worker.records import TaskRecord
 from codex_worker.text import printable
 
 
@@ -24,7 +25,7 @@ def next_command(record: TaskRecord, options: RunOptions | None = None, *, live:
 
 def run_command(options: RunOptions) -> str:
     """The command that goes on with a run. A bare `run` could take other tasks, land elsewhere or skip the review."""
-    valued = options.model_dump(exclude={"tasks", "update_plan", "add_to_plan"}, exclude_none=True)
+    valued = {k: v for k, v in vars(options).items() if isinstance(v, str | int) and not isinstance(v, bool)}
     words = [word for name, value in valued.items() for word in (f"--{name.replace('_', '-')}", str(value))]
     flags = {"--no-plan-update": not options.update_plan, "--add-to-plan": options.add_to_plan}
     return command("run", *options.tasks, *words, *(flag for flag, given in flags.items() if given))

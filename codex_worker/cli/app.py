@@ -2,15 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
 from codex_worker.errors import CodexWorkerError
-
-if TYPE_CHECKING:
-    from codex_worker.pipeline.orchestrator import Options
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
@@ -90,7 +87,7 @@ def run(
     from codex_worker.cli.dry_run import preview
     from codex_worker.cli.run import start
 
-    options: Options = {
+    options: dict[str, Any] = {
         "tasks": ids or (),
         "task": task,
         "parallel": parallel,

@@ -11,8 +11,9 @@ from codex_worker.cli.briefs import LEGEND, cause_of, findings_of, quoted, with_
 from codex_worker.cli.views.words import counted
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
+from codex_worker.options import RunOptions
 from codex_worker.plan import PlanFile, Task
-from codex_worker.records import RunOptions, TaskRecord
+from codex_worker.records import TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.review.diffs import review_diff
 from codex_worker.store import Store

@@ -3,15 +3,15 @@
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from codex_worker.cli.detach import detached
 from codex_worker.cli.progress import showing_progress
 from codex_worker.cli.signals import until_signalled
 from codex_worker.cli.summary import print_summary
 from codex_worker.events import Event, RunStarted
-from codex_worker.pipeline.conduct import RunResult
-from codex_worker.pipeline.orchestrator import Options, Orchestrator
+from codex_worker.pipeline.orchestrator import Orchestrator
+from codex_worker.pipeline.result import RunResult
 from codex_worker.repo.repository import Repository
 from codex_worker.text import one_line
 
@@ -25,7 +25,7 @@ def start(
     detach: bool = False,
     as_json: bool = False,
     confirmation: str = "Started.",
-    **options: Unpack[Options],
+    **options: Any,
 ) -> int:
     """Carry out `action` and return the exit status. `confirmation` is said when the run goes on elsewhere."""
     if detach:
@@ -42,7 +42,7 @@ def start(
     return 0
 
 
-def _start_detached(folder: Path, action: Action, options: Options) -> None:
+def _start_detached(folder: Path, action: Action, options: dict[str, Any]) -> None:
     def in_background(under_way: Callable[[], None]) -> None:
         def listener(event: Event) -> None:
             if isinstance(event, RunStarted):

@@ -14,7 +14,8 @@ from codex_worker.cli.briefs import (
     with_evidence,
 )
 from codex_worker.cli.dossiers import Dossiers
-from codex_worker.records import RunOptions, TaskRecord
+from codex_worker.options import RunOptions
+from codex_worker.records import TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.store import Store
 from codex_worker.text import one_line

@@ -10,7 +10,7 @@ from codex_worker.cli.views.listing import Advise, list_tasks
 from codex_worker.cli.views.words import counted, duration, run_state, tally
 from codex_worker.records import RunRecord, TaskRecord
 from codex_worker.repo.repository import Repository
-from codex_worker.store import Store
+from codex_worker.store import Store, as_plain_data
 from codex_worker.text import one_line
 
 _TASK_FIELDS = {"id", "title", "state", "reason", "detail", "turns", "attempts", "usage", "landed"}
@@ -50,8 +50,12 @@ def _watch(folder: Path, state_dir: Path, as_json: bool) -> None:
 
 
 def _as_json(run: RunRecord | None, live: bool, tasks: list[TaskRecord], advise: Advise) -> str:
-    listed = [task.model_dump(include=_TASK_FIELDS) | {"run": task.runs[-1], "next": advise(task)} for task in tasks]
-    about = run and run.model_dump(exclude={"options", "keys"}) | {"state": run_state(run, live=live)}
+    listed = [
+        {k: v for k, v in as_plain_data(task).items() if k in _TASK_FIELDS}
+        | {"run": task.runs[-1], "next": advise(task)}
+        for task in tasks
+    ]
+    about = run and as_plain_data(run) | {"state": run_state(run, live=live)}
     return json.dumps({"run": about, "tasks": listed})
 
 

@@ -4,7 +4,7 @@ from codex_worker.cli.advice import next_command
 from codex_worker.cli.views.listing import list_tasks
 from codex_worker.cli.views.output import say
 from codex_worker.cli.views.words import cost, tally
-from codex_worker.pipeline.conduct import RunResult
+from codex_worker.pipeline.result import RunResult
 from codex_worker.text import one_line
 
 

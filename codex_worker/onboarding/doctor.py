@@ -18,9 +18,9 @@ from codex_worker.gates.environment import Checkout
 from codex_worker.onboarding.diagnosis import Diagnosis, Notes, Observation
 from codex_worker.onboarding.skills import claude_checks
 from codex_worker.onboarding.trial import Trial
+from codex_worker.options import RunOptions
 from codex_worker.pipeline.preflight import Project
 from codex_worker.plan import PlanFile
-from codex_worker.records import RunOptions
 from codex_worker.repo.repository import Repository
 from codex_worker.toolchains import TOOLCHAINS
 

@@ -1,71 +1,81 @@
-"""What goes into the merge queue, and the ways in which it comes out."""
+"""What the gates are run on, what goes into the merge queue, and the ways in which it comes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from codex_worker.gates import GateReport, GateResult
-from codex_worker.repo.merging import Merged
-from codex_worker.values import Reason, State
+from codex_worker.config import Gate
+from codex_worker.gates import GateResult
+from codex_worker.records import Key
 
 
 @dataclass(frozen=True)
+class TaskGate:
+    """A gate that a task brings along: a `Verify:` command, or a check that was detected in a new project."""
+
+    command: str
+    is_verify: bool
+    gate: Gate = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A commit, and what it has to pass besides the project's gates."""
+
+    commit: str
+    gates: frozenset[TaskGate] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Change:
     """A task's work, offered for landing: what `commit` changed since `base`."""
 
-    key: str
+    key: Key
     base: str
     commit: str
-    paths: frozenset[str]
-    message: str = ""
-    replay: tuple[str, ...] = ()
-    """Tests that it touched. It lands only if the gates also pass with those put back."""
-    needs: frozenset[str] = frozenset()
+    paths: frozenset[str] = frozenset()
+    tests: frozenset[str] = frozenset()
+    """The test files among `paths`."""
+    removal_is_screened: bool = False
+    """If it makes a test vanish, the screen or the replay has its say on that."""
+    expects_red: bool = False
+    """Its new tests fail until its dependants are in."""
+    gates: frozenset[TaskGate] = frozenset()
+    waives: frozenset[str] = frozenset()
+    """The `Verify:` commands of others that no longer count once it is in."""
+    needs: frozenset[Key] = frozenset()
     """Unlanded changes that it must not land without."""
-    urgent: bool = False
-    """Another task, or the end of the run, is waiting for it."""
+    follows_red: bool = False
+    """It builds on a change that expects red."""
+    ready: bool = False
+    """Only the gates stand between it and the branch."""
+
+    def on_top_of(self, parent: Target, commit: str) -> Target:
+        """`commit`, which is this change merged onto `parent`, with the gates that it inherits."""
+        inherited = {gate for gate in parent.gates if not (gate.is_verify and gate.command in self.waives)}
+        return Target(commit, self.gates | inherited)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A change merged onto `parent`: the very commit that the branch would move to."""
+    """A change merged onto `parent`. The commit of `target` is the very one that the branch would move to."""
 
-    change: Change
-    parent: str
-    commit: str
-
-
-@dataclass(frozen=True)
-class OnBranch:
-    commit: str
+    key: Key
+    parent: Target
+    target: Target
 
 
 @dataclass(frozen=True)
 class Culprit:
-    """It fails gates that its parent passes."""
+    """The change fails what its parent passes."""
 
-    candidate: Candidate
     failures: tuple[GateResult, ...]
+    target: Target
+    merged_with: tuple[Key, ...] = ()
+    """The unlanded changes that were ahead of it."""
+    expected: bool = False
+    """The failures are those of a tests-first task, which this change was the last chance to fix."""
 
 
 @dataclass(frozen=True)
 class Conflict:
-    onto: str
-    merged: Merged
-
-
-@dataclass(frozen=True)
-class Suspect:
-    """A green candidate with this change in it went red once the tests were put back."""
-
-    replay: GateReport
-
-
-@dataclass(frozen=True)
-class Stranded:
-    """It cannot land now, through no fault of its own."""
-
-    state: State
-    reason: Reason | None
-    detail: str
-
-
-Outcome = OnBranch | Culprit | Conflict | Suspect | Stranded
+    paths: frozenset[str]
+    merged_with: tuple[Key, ...] = ()

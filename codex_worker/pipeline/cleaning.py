@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import get_args
 
 from codex_worker.pipeline.by_hand import OpenTask
 from codex_worker.pipeline.recovery import in_charge
 from codex_worker.pipeline.saving import REFS
 from codex_worker.records import TaskRecord
-from codex_worker.repo.pool import Kind, WorktreePool
+from codex_worker.repo.pool import free_worktrees
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import remove
 from codex_worker.store import Store
@@ -44,9 +43,7 @@ async def _clean(repo: Repository, store: Store, *, unlanded: bool) -> Cleaned:
         elif record.state != "done":
             store.forget(record.key)
     await _drop_refs(repo, keeping={record.key for record in kept})
-    for kind in get_args(Kind):
-        worktrees += await WorktreePool(repo, kind).destroy_idle()
-    remove(repo.cache_dir / "caches")
+    worktrees += await free_worktrees(repo)
 
     last = max((record.runs[-1] for record in records), default=0)  # the last run that had a task
     wanted = {run for record in kept for run in record.runs}

@@ -1,22 +1,27 @@
 """The merge queue's decisions. No git and no process here: `merger.py` takes each step and reports back.
 
-Changes stand in a line, each merged onto the one ahead. The branch moves only to a green candidate, and takes all
-ahead of it along. On a red base, candidates that fail no gate but the base's own settle into a stack at the head of
-the line, and wait there for the sum to turn green.
+Changes stand in a line, each merged onto the one ahead. A change has *passed* once its candidate, or a later one, adds
+no failure. It keeps its place while it is reviewed. The branch moves only to a green candidate with nothing but ready
+changes up to it, and takes them all along.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Literal
 
 from codex_worker.gates import GateReport
-from codex_worker.pipeline.changes import Candidate, Change, Culprit, Outcome, Stranded, Suspect
+from codex_worker.pipeline.changes import Candidate, Change, Conflict, Target
+from codex_worker.pipeline.failures import GREEN, Rules, fails_a_task_gate
+from codex_worker.records import Key
 
 
 @dataclass(frozen=True)
 class Job:
-    commit: str
-    replay: bool = False
+    """`gate` is one run, and `base` makes sure of the tip. `blame` decides on a red candidate whose parent passed."""
+
+    kind: Literal["gate", "base", "blame"]
+    target: Target
 
 
 @dataclass(frozen=True)
@@ -24,16 +29,15 @@ class Merge:
     """Answer with `merged` or `conflicted`."""
 
     change: Change
-    onto: str
+    onto: Target
 
 
 @dataclass(frozen=True)
 class Start:
-    """Answer with `gated`, in time. `covers` is the line up to the job's commit; empty for the base."""
+    """Answer with `finished`, in time. `covers` is the line up to the job's target; empty for the base."""
 
     job: Job
     covers: tuple[Candidate, ...]
-    keep_going: bool
 
 
 @dataclass(frozen=True)
@@ -42,206 +46,232 @@ class Cancel:
 
 
 @dataclass(frozen=True)
-class Land:
-    """Answer with `landed`, `moved` or `remove`."""
+class Pass:
+    """Tell these changes that they have passed, as part of `target`."""
 
-    candidates: tuple[Candidate, ...]
+    keys: tuple[Key, ...]
+    target: Target
+    report: GateReport
+    may_land: bool
+
+
+Step = Merge | Start | Cancel | Pass
 
 
 @dataclass(frozen=True)
-class Dismiss:
-    """These have left the queue."""
+class _Verdicts:
+    """What the reports say of the line."""
 
-    keys: tuple[str, ...]
-    outcome: Outcome
+    passed: tuple[int, ...] = ()
+    """The positions whose own report adds no failure."""
+    landable: tuple[int, ...] = ()
+    """Those of them that the branch could move to."""
+    red: int | None = None
+    """The first position after them that does add one."""
 
-
-Step = Merge | Start | Cancel | Land | Dismiss
+    @property
+    def cleared(self) -> int:
+        """How many changes at the head of the line have passed."""
+        return self.passed[-1] + 1 if self.passed else 0
 
 
 class MergeQueue:
-    def __init__(self, tip: str) -> None:
+    def __init__(self, tip: Target, rules: Rules) -> None:
         self.tip = tip
+        self.changes: dict[Key, Change] = {}
         self.line: list[Candidate] = []
-        self.waiting: list[Change] = []
         self.running: dict[Job, float] = {}
         """Each with the time that it began, oldest first."""
+        self.reports: dict[Target, GateReport] = {}
+        self._rules = rules
+        self._cached_verdicts: _Verdicts | None = None
         self._gate_seconds = 0.0
-        self._reports: dict[Job, GateReport] = {}
-        self._landed: set[str] = set()
-        self._age: dict[str, int] = {}
-        self._clashes_with: dict[str, set[str]] = {}  # a waiting change -> the candidates whose outcome it awaits
-        self._resolving: dict[str, frozenset[str]] = {}  # a task -> the files on which it is resolving conflicts
+        self._age: dict[Key, int] = {}
+        self._told: dict[Key, bool] = {}  # a change that has passed -> whether it was in something that may land
+        self._rivals: dict[Key, set[Candidate]] = {}  # a waiting change -> the candidates whose outcome it awaits
+        self._resolving: dict[Key, frozenset[str]] = {}  # a task -> the files on which it is resolving conflicts
+
+    @property
+    def waiting(self) -> list[Change]:
+        in_line = {candidate.key for candidate in self.line}
+        return [change for key, change in self.changes.items() if key not in in_line]
 
     @property
     def stack(self) -> list[Candidate]:
-        """The head of the line that is no worse than a red base."""
-        excused = self._excused or frozenset()
-        settled = [n for n, failing in enumerate(self._failing(), 1) if failing and failing <= excused]
-        return self.line[: max(settled, default=0)]
+        """The head of the line, if it has passed and yet is red. It waits there for the sum to turn green."""
+        verdicts = self._verdicts
+        return [] if verdicts.landable else self.line[: verdicts.cleared]
 
-    @property
-    def footing(self) -> str:
-        """The commit that workers start from."""
-        return stack[-1].commit if (stack := self.stack) else self.tip
+    def next(self, slots: int, now: float = 0, *, hurry: bool = False) -> Step | None:
+        """What to do now, given how many gate slots the queue may use. `hurry` says that no more changes are coming."""
+        return self._pass() or self._cancel_needless() or self._merge() or self._gate(slots, now, hurry)
 
-    def next(self, slots: int, now: float = 0) -> Step | None:
-        """What to do now, given how many gate slots the queue may use in all."""
-        return self._land() or self._blame() or self._cancel_doomed() or self._merge() or self._gate(slots, now)
-
-    def drain(self, *, incomplete: bool = False) -> Dismiss:
-        """Give up on the stack, as no task is left to turn it green. If it is `incomplete`, nobody is to blame."""
-        keys = [candidate.change.key for candidate in self.line]
-        report = self._reports[Job(self.line[-1].commit)]
-        if len(keys) == 1 and not incomplete:
-            return self._dismiss(keys, Culprit(self.line[0], tuple(r for r in report.results if not r.passed)))
-        why = f"the base fails {', '.join(sorted(report.failing))}, and so does the sum of the changes that can land"
-        return self._dismiss(keys, Stranded("blocked", "base_red", why))
+    def to_land(self) -> tuple[Candidate, ...]:
+        ready = next((n for n, c in enumerate(self.line) if not self.changes[c.key].ready), len(self.line))
+        end = max((position + 1 for position in self._verdicts.landable if position < ready), default=0)
+        return tuple(self.line[:end])
 
     # What happened
 
-    def submit(self, change: Change) -> None:
+    def offer(self, change: Change) -> None:
+        """Add a change, or bring it up to date. It loses its place only if it needs something that is not ahead."""
         self._age.setdefault(change.key, len(self._age))
-        self.waiting.append(change)
+        self.changes[change.key] = change
+        position = self._position(change.key)
+        if position is not None and not change.needs <= {candidate.key for candidate in self.line[:position]}:
+            self._cut_line(position)
 
-    def merged(self, candidate: Candidate) -> None:
-        self.waiting.remove(candidate.change)
-        self.line.append(candidate)
+    def withdraw(self, key: Key) -> None:
+        """Take a change out. Those behind it are merged and gated anew."""
+        if (position := self._position(key)) is not None:
+            self._cut_line(position)
+        self.changes.pop(key, None)
+        self._told.pop(key, None)
+        self._rivals.pop(key, None)
 
-    def conflicted(self, change: Change, in_line: frozenset[str], on_footing: frozenset[str]) -> bool:
-        """Note the files that clash at the end of the line and on the footing. True sends the change back."""
-        undecided = self.line[len(self.stack) :]
-        rivals = [candidate for candidate in undecided if candidate.change.paths & in_line]
-        if rivals or not on_footing:
-            self._clashes_with[change.key] = {candidate.commit for candidate in rivals or undecided}
-            return False
-        self._resolving[change.key] = self._resolving.get(change.key, frozenset()) | on_footing
-        self.remove([change.key])
-        return True
+    def release(self, key: Key) -> bool:
+        """This task is not coming back soon: others may have the files that it was resolving. True if it had any."""
+        return self._resolving.pop(key, None) is not None
 
-    def gated(self, job: Job, report: GateReport) -> None:
-        if job in self.running:
-            del self.running[job]
-            self._reports[job] = report
-            if report.green:
-                self._gate_seconds = sum(result.seconds for result in report.results) or self._gate_seconds
+    def is_current(self, step: Merge) -> bool:
+        """Whether a merge is still wanted, after all that has happened while it was made."""
+        change = self.changes.get(step.change.key)
+        return bool(change and change.commit == step.change.commit and step.onto == self._end)
+
+    def merged(self, step: Merge, commit: str) -> None:
+        self.line.append(Candidate(step.change.key, step.onto, step.change.on_top_of(step.onto, commit)))
+        self._cached_verdicts = None
+
+    def conflicted(self, change: Change, at_end: frozenset[str], on_stack: frozenset[str]) -> Conflict | None:
+        """Note the files that clash at the end of the line and on the stack. A `Conflict` sends the change back."""
+        stack = self.stack
+        undecided = self.line[len(stack) :]
+        rivals = [candidate for candidate in undecided if self.changes[candidate.key].paths & at_end]
+        if rivals or not on_stack:
+            self._rivals[change.key] = set(rivals or undecided)
+            return None
+        self._resolving[change.key] = self._resolving.get(change.key, frozenset()) | on_stack
+        self.withdraw(change.key)
+        return Conflict(on_stack, tuple(candidate.key for candidate in stack))
+
+    def finished(self, job: Job, reports: dict[Target, GateReport]) -> None:
+        self.running.pop(job, None)
+        self.reports |= reports
+        self._cached_verdicts = None
+        if (report := reports.get(job.target)) and report.green:
+            self._gate_seconds = sum(result.seconds for result in report.results) or self._gate_seconds
 
     def landed(self, candidates: tuple[Candidate, ...]) -> None:
-        self.tip = candidates[-1].commit
-        del self.line[: len(candidates)]
+        self.tip = candidates[-1].target
+        still_ahead = tuple(self.line[: len(candidates)]) == candidates
+        self.line = self.line[len(candidates) :] if still_ahead else []
         for candidate in candidates:
-            self._landed.add(candidate.change.key)
-            self.release(candidate.change.key)
-        self._forget_stale_reports()
+            self.withdraw(candidate.key)
+            self.release(candidate.key)
+        self._cut_line(len(self.line))
 
-    def moved(self, tip: str) -> None:
+    def moved(self, commit: str) -> None:
         """Someone else moved the branch."""
-        self.tip = tip
-        self._rebuild_from(0)
+        self.tip = Target(commit, self.tip.gates)
+        self._cut_line(0)
 
-    def remove(self, keys: Collection[str]) -> None:
-        """Take changes out. Those behind them are merged and gated anew."""
-        self._rebuild_from(next((n for n, c in enumerate(self.line) if c.change.key in keys), len(self.line)))
-        self.waiting = [change for change in self.waiting if change.key not in keys]
-        for key in keys:
-            self._clashes_with.pop(key, None)
-
-    def release(self, key: str) -> None:
-        """This task has landed, failed or entered review: others may have the files that it was resolving."""
-        self._resolving.pop(key, None)
+    def forget_reports(self) -> None:
+        self.reports = {}
+        self._cached_verdicts = None
 
     # What follows from it
 
-    def _land(self) -> Land | Dismiss | None:
-        for index in self._green():
-            if self._replay_is_green(index):
-                return Land(tuple(self.line[: index + 1]))
-            if replay := self._reports.get(Job(self.line[index].commit, replay=True)):
-                return self._dismiss([c.change.key for c in self.line[: index + 1] if c.change.replay], Suspect(replay))
+    def _pass(self) -> Pass | None:
+        verdicts = self._verdicts
+        for positions, may_land in ((verdicts.landable, True), (verdicts.passed, False)):
+            covered = self.line[: positions[-1] + 1] if positions else []
+            keys = [c.key for c in covered if c.key not in self._told or (may_land and not self._told[c.key])]
+            if keys:
+                self._told |= dict.fromkeys(keys, may_land)
+                target = covered[-1].target
+                return Pass(tuple(keys), target, self.reports[target], may_land)
         return None
 
-    def _blame(self) -> Dismiss | None:
-        red = self._first_red()
-        if red is None or red != len(self.stack):
+    def _cancel_needless(self) -> Cancel | None:
+        """Whatever stands behind a red candidate may be rebuilt, and what has passed needs no further verdict."""
+        verdicts = self._verdicts
+        needed = {Job("gate", candidate.target) for candidate in self.line[verdicts.cleared : verdicts.red]}
+        if verdicts.red is not None:
+            needed.add(Job("blame", self.line[verdicts.red].target))
+        if self.tip not in self.reports:
+            needed.add(Job("base", self.tip))
+        needless = next((job for job in self.running if job not in needed), None)
+        return self._cancel(needless) if needless else None
+
+    def _merge(self) -> Merge | None:
+        if self._verdicts.red is not None:
             return None
-        culprit, excused = self.line[red], self._excused or ()
-        results = self._reports[Job(culprit.commit)].results
-        failures = tuple(result for result in results if not result.passed and result.name not in excused)
-        return self._dismiss([culprit.change.key], Culprit(culprit, failures))
-
-    def _cancel_doomed(self) -> Cancel | None:
-        """Whatever stands behind a red candidate will be rebuilt, and what has landed or settled needs no verdict."""
-        alive = {Job(self.tip)}
-        for candidate in self.line[len(self.stack) : self._first_red()]:
-            alive |= {Job(candidate.commit), Job(candidate.commit, replay=True)}
-        if self._excused is not None:
-            alive.remove(Job(self.tip))
-        return self._cancel(min(doomed, key=repr)) if (doomed := self.running.keys() - alive) else None
-
-    def _merge(self) -> Merge | Dismiss | None:
-        if not self.waiting or self._first_red() is not None:
+        if self._rules.allow_known_failures and self.tip not in self.reports:  # a commit gives their count
             return None
-        ahead = self._landed | {candidate.change.key for candidate in self.line}
-        waiting = {change.key for change in self.waiting}
-        undecided = {candidate.commit for candidate in self.line[len(self.stack) :]}
-        resting = waiting | {candidate.change.key for candidate in self.stack}
-        claimed = {path for key, paths in self._resolving.items() if key not in resting for path in paths}
-        for change in sorted(self.waiting, key=lambda c: (c.key not in self._resolving, self._age[c.key])):
-            if change.needs - ahead - waiting:
-                return self._dismiss([change.key], Stranded("pending", None, "waits for a task that it builds on"))
-            held_back = change.paths & claimed or self._clashes_with.get(change.key, set()) & undecided
-            if change.needs <= ahead and not held_back:
-                return Merge(change, self.line[-1].commit if self.line else self.tip)
-        return None
+        change = min(self._mergeable(), key=self._priority, default=None)
+        if not change:
+            return None
+        if not _is_red_until_later(change):  # it must not wait for others' tests to turn green
+            red = (n for n, candidate in enumerate(self.line) if _is_red_until_later(self.changes[candidate.key]))
+            self._cut_line(next(red, len(self.line)))
+        return Merge(change, self._end)
 
-    def _gate(self, slots: int, now: float) -> Start | Cancel | None:
-        free, base = slots - len(self.running), Job(self.tip)
-        job = next((job for job in self._wanted() if job not in self.running and job not in self._reports), None)
+    def _mergeable(self) -> Iterator[Change]:
+        waiting, stack = self.waiting, self.stack
+        in_line = {candidate.key for candidate in self.line}
+        undecided = set(self.line[len(stack) :])
+        at_rest = {change.key for change in waiting} | {candidate.key for candidate in stack}
+        claimed = {path for key, paths in self._resolving.items() if key not in at_rest for path in paths}
+        for change in waiting:
+            held_back = change.paths & claimed or self._rivals.get(change.key, set()) & undecided
+            if change.needs <= in_line and not held_back:
+                yield change
+
+    def _priority(self, change: Change) -> tuple[bool, bool, int]:
+        return _is_red_until_later(change), change.key not in self._resolving, self._age[change.key]
+
+    def _gate(self, slots: int, now: float, hurry: bool) -> Start | Cancel | None:
+        free = slots - len(self.running)
+        job = next((job for job in self._wanted() if job not in self.running), None)
         if job and (free > 0 or not self.running):
             return self._start(job, now)
-        # Until a candidate is red, the base's verdict is only good to know. It must never delay a change.
-        if base in self.running and not any(self._failing()) and (job or free < 0):
+        # Until it is wanted, the base's verdict is only good to know. It must never delay a change.
+        base = Job("base", self.tip)
+        if base in self.running and not self._needs_base and (job or free < 0):
             return self._cancel(base)
-        if free > 0 and self._excused is None and base not in self.running:
+        if free > 0 and self.tip not in self.reports and base not in self.running:
             return self._start(base, now)
-        if job and free == 0 and (overtaken := self._overtaken_by(job, now)):
-            return self._cancel(overtaken)
+        if job and job.kind == "gate" and free == 0:
+            return self._make_room(now, hurry)
         return None
 
-    def _overtaken_by(self, job: Job, now: float) -> Job | None:
-        """The youngest run, if `job` covers it and would wait longer for a slot than that run has been going.
+    def _make_room(self, now: float, hurry: bool) -> Cancel | None:
+        """Cancel the youngest run for the end of the line, if it has run for less time than that would have to wait.
 
-        The oldest is left to finish, so that something lands, unless it has no urgent change and `job` has.
+        The oldest run is left to finish, so that something lands, unless the end of the plan is waiting.
         """
-        first_urgent = next((n for n, candidate in enumerate(self.line) if candidate.change.urgent), 0)
-        unhurried = {Job(candidate.commit) for candidate in self.line[:first_urgent]}
-        gates = [run for n, run in enumerate(self.running) if not run.replay and (n > 0 or run in unhurried)]
-        if not gates or not self.line or job != Job(self.line[-1].commit) or any(self._failing()):
+        jobs = list(self.running)
+        if self._verdicts.red is not None or jobs[-1].kind != "gate" or (len(jobs) == 1 and not hurry):
             return None
-        wait = next(iter(self.running.values())) + self._gate_seconds - now
-        return gates[-1] if now - self.running[gates[-1]] < wait else None
+        wait = self.running[jobs[0]] + self._gate_seconds - now
+        return self._cancel(jobs[-1]) if now - self.running[jobs[-1]] < wait else None
 
     def _wanted(self) -> Iterator[Job]:
-        """The gate runs that would bring a verdict nearer, best first."""
-        if self._excused is None and any(self._failing()):
-            yield Job(self.tip)
-        for index in self._green():
-            if not any(job in self.running for job in self._replays_for(index)):
-                yield Job(self.line[index].commit, replay=True)
-        red = self._first_red()
-        if red is not None:
-            yield from self._bisection(red)
-        elif self.line:
-            yield Job(self.line[-1].commit)
-            # Beside the gate rather than after it. On a red base it could only fail.
-            replays = self._replays_for(len(self.line) - 1)
-            if not self._excused and not any(job in self.running or job in self._reports for job in replays):
-                yield from replays[:1]
+        """The jobs that would bring a verdict nearer, best first."""
+        verdicts = self._verdicts
+        if self._needs_base:
+            yield Job("base", self.tip)
+        if verdicts.red is None:
+            if verdicts.cleared < len(self.line):
+                yield Job("gate", self._end)
+        elif verdicts.red > verdicts.cleared:
+            yield from self._bisection(self.line[verdicts.cleared : verdicts.red])
+        elif not self._needs_base:
+            yield Job("blame", self.line[verdicts.red].target)
 
-    def _bisection(self, red: int) -> Iterator[Job]:
-        """The middle of the longest untested stretch between the last verdict and the first red one."""
-        start = max((n for n, failing in enumerate(self._failing()[:red], 1) if failing is not None), default=0)
-        jobs = [Job(candidate.commit) for candidate in self.line[start:red]]
+    def _bisection(self, untested: list[Candidate]) -> Iterator[Job]:
+        """The middle of the longest stretch on which no gate is running."""
+        jobs = [Job("gate", candidate.target) for candidate in untested]
         stretches = [list(stretch) for busy, stretch in groupby(jobs, self.running.__contains__) if not busy]
         if stretches:
             longest = max(stretches, key=len)
@@ -250,58 +280,67 @@ class MergeQueue:
     # What is known
 
     @property
-    def _excused(self) -> frozenset[str] | None:
-        """The gates that the base itself fails; None until it has been gated."""
-        report = self._reports.get(Job(self.tip))
-        return report.failing if report else None
+    def _end(self) -> Target:
+        return self.line[-1].target if self.line else self.tip
 
-    def _failing(self) -> list[frozenset[str] | None]:
-        reports = (self._reports.get(Job(candidate.commit)) for candidate in self.line)
-        return [report.failing if report else None for report in reports]
+    @property
+    def _needs_base(self) -> bool:
+        if self.tip in self.reports:
+            return False
+        verdicts = self._verdicts
+        if self._rules.allow_known_failures:
+            return bool(self.changes)
+        return verdicts.red is not None and not verdicts.passed
 
-    def _green(self) -> list[int]:
-        """Newest first."""
-        return [n for n, failing in enumerate(self._failing()) if failing == frozenset()][::-1]
+    @property
+    def _verdicts(self) -> _Verdicts:
+        self._cached_verdicts = self._cached_verdicts or self._read_reports()
+        return self._cached_verdicts
 
-    def _first_red(self) -> int | None:
-        """The first candidate past the stack that fails a gate which the base passes."""
-        if (excused := self._excused) is None:
-            return None
-        start = len(self.stack)
-        return next(
-            (n for n, failing in enumerate(self._failing()[start:], start) if failing and failing - excused), None
-        )
+    def _read_reports(self) -> _Verdicts:
+        passed: list[int] = []
+        red: int | None = None
+        reference = self.reports.get(self.tip, GREEN)
+        for position, candidate in enumerate(self.line):
+            if not (report := self.reports.get(candidate.target)):
+                continue
+            since = self.line[passed[-1] + 1 if passed else 0 : position + 1]
+            if not self._rules.regressions(report, reference, [self.changes[each.key] for each in since]):
+                passed.append(position)
+                reference, red = report, None
+            elif red is None:
+                red = position
+        return _Verdicts(tuple(passed), tuple(filter(self._may_land, passed)), red)
 
-    def _replays_for(self, index: int) -> list[Job]:
-        """The replays of which any one, if green, clears the line up to `index`. Empty when it needs none."""
-        touching = [n for n, candidate in enumerate(self.line[: index + 1]) if candidate.change.replay]
-        return [Job(c.commit, replay=True) for c in self.line[touching[-1] : index + 1]] if touching else []
+    def _may_land(self, position: int) -> bool:
+        target = self.line[position].target
+        report = self.reports[target]
+        if self._rules.may_land(target, report, self.reports.get(self.tip)):
+            return True
+        # Tasks that change no code cannot make a red base worse.
+        changes_code = any(self.changes[candidate.key].paths for candidate in self.line[: position + 1])
+        return not changes_code and not fails_a_task_gate(target, report)
 
-    def _replay_is_green(self, index: int) -> bool:
-        replays = self._replays_for(index)
-        return not replays or any(self._reports[job].green for job in replays if job in self._reports)
+    def _position(self, key: Key) -> int | None:
+        return next((n for n, candidate in enumerate(self.line) if candidate.key == key), None)
 
     # Bookkeeping
 
     def _start(self, job: Job, now: float) -> Start:
         self.running[job] = now
-        end = next((n for n, candidate in enumerate(self.line, 1) if candidate.commit == job.commit), 0)
-        # Unless the base is known to be green, a failure that it shares must not hide one that it does not.
-        return Start(job, tuple(self.line[:end]), keep_going=self._excused != frozenset())
+        ends = (n + 1 for n, candidate in enumerate(self.line) if candidate.target == job.target)
+        return Start(job, () if job.kind == "base" else tuple(self.line[: next(ends)]))
 
     def _cancel(self, job: Job) -> Cancel:
         del self.running[job]
         return Cancel(job)
 
-    def _dismiss(self, keys: list[str], outcome: Outcome) -> Dismiss:
-        self.remove(keys)
-        return Dismiss(tuple(keys), outcome)
+    def _cut_line(self, length: int) -> None:
+        del self.line[length:]
+        targets = {self.tip, *(candidate.target for candidate in self.line)}
+        self.reports = {target: report for target, report in self.reports.items() if target in targets}
+        self._cached_verdicts = None
 
-    def _rebuild_from(self, index: int) -> None:
-        self.waiting += [candidate.change for candidate in self.line[index:]]
-        del self.line[index:]
-        self._forget_stale_reports()
 
-    def _forget_stale_reports(self) -> None:
-        commits = {self.tip, *(candidate.commit for candidate in self.line)}
-        self._reports = {job: report for job, report in self._reports.items() if job.commit in commits}
+def _is_red_until_later(change: Change) -> bool:
+    return change.expects_red or change.follows_red

@@ -1,201 +1,104 @@
-"""One run: the loop that owns all scheduling state. Tasks and the merge queue ring its bell, and it looks again."""
+"""The loop of one run. Whatever changes rings its bell, and it looks again."""
 
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from dataclasses import dataclass
+from itertools import count, islice
 
 import anyio
-from anyio.abc import TaskGroup
 
-from codex_worker.concurrency import Bell
-from codex_worker.errors import SetupError
-from codex_worker.events import Notice
-from codex_worker.pipeline.crew import SPARE_SEATS, Fitting
-from codex_worker.pipeline.decisions import decide
-from codex_worker.pipeline.preflight import Assignment
-from codex_worker.pipeline.recovery import reconcile
-from codex_worker.pipeline.task import TaskLife
-from codex_worker.pipeline.workshop import Workshop
-from codex_worker.records import Decision, TaskRecord
-from codex_worker.values import State
+from codex_worker.concurrency import Bell, background
+from codex_worker.pipeline.admission import Admission
+from codex_worker.pipeline.decision_handler import DecisionHandler
+from codex_worker.pipeline.dispatcher import Dispatcher
+from codex_worker.pipeline.merger import Merger
+from codex_worker.pipeline.pauses import Stop
+from codex_worker.pipeline.red_stack import RedStack
+from codex_worker.pipeline.state import RunState
+from codex_worker.pipeline.tasks import Tasks
+from codex_worker.pipeline.ticks import Ticks
+from codex_worker.pipeline.turn_setup import TurnSetup
+from codex_worker.pipeline.workers import SPARE_WORKERS, WorkerPool
 
-DECISION_POLL = 0.1  # seconds; only another process's orders wait for this, never a task
-STEER_TIMEOUT = 10
-
-
-@dataclass(frozen=True)
-class _Life:
-    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
-    ended: anyio.Event = field(default_factory=anyio.Event)
+POLL = 0.1  # seconds; only other processes' decisions and edits wait for this, never a task
+POLLS_PER_GIT_CHECK = 20
 
 
+@dataclass
 class Run:
-    def __init__(self, shop: Workshop, bell: Bell, group: TaskGroup) -> None:
-        self._shop, self._scheduler, self._bell, self._group = shop, shop.scheduler, bell, group
-        self._ledger, self._store = shop.ledger, shop.ledger.store
-        self._assignments: dict[str, Assignment] = {}
-        self._outside: dict[str, State] = {}  # dependencies that this run has not taken
-        self._lives: dict[str, _Life] = {}
-
-    async def admit(self, assignments: list[Assignment]) -> None:
-        """Take on tasks that are open in the plan, each from where the store says it is."""
-        project = self._shop.project
-        self._assignments |= {assignment.task.id: assignment for assignment in assignments}
-        self._scheduler.add(assignment.task for assignment in assignments)
-        for task in (assignment.task for assignment in assignments):
-            record = await reconcile(project.repo, project.branch, task, self._store.task(task.key))
-            self._ledger.enter(record)
-            if record.state in ("pending", "blocked"):
-                self._scheduler.waiting.add(task.id)
-            elif record.state == "done":
-                self._ledger.already_done(task.key)
-        for dependency in {task.id: task for assignment in assignments for task in assignment.depends}.values():
-            if dependency.id not in self._assignments:
-                state: State = "done" if dependency.state == "done" else "blocked"
-                if dependency.open and (known := self._store.task(dependency.key)):
-                    known = await reconcile(project.repo, project.branch, dependency, known)
-                    state = known.state if known.state in ("done", "review") else "blocked"
-                self._outside[dependency.id] = state
+    state: RunState
+    tasks: Tasks
+    admission: Admission
+    decisions: DecisionHandler
+    dispatcher: Dispatcher
+    merger: Merger
+    red_stack: RedStack
+    workers: WorkerPool
+    setup: TurnSetup
+    ticks: Ticks
+    stop: Stop
+    bell: Bell
 
     async def to_the_end(self) -> None:
         """Go on until no task can, and no decision is waiting."""
-        self._group.start_soon(self._watch_for_decisions)
+        async with background(self.merger.serve, self._poll):
+            try:
+                self.dispatcher.open()
+                await self._loop()
+            finally:
+                self.dispatcher.close()
+
+    async def _loop(self) -> None:
         while True:
-            await self.carry_out_decisions()
-            self._begin_tasks()
-            self._shop.crew.hand_out_slots()
-            stuck = self._shop.merger.is_stuck_with(len(self._lives))
-            if stuck and not self._may_go_on_later():
-                kept_out = any(record.reason == "checkout_dirty" for record in self._ledger.records.values())
-                await self._shop.merger.drain(incomplete=kept_out)
-            elif (stuck or not self._lives) and not self._store.decisions():
-                for name in self._lives:
-                    self._ledger.move(self._key(name), "pending", None, "waits for others to turn the red base green")
-                return  # whoever posts a decision from now on waits for our lock, and runs it themselves
-            self._make_spares()
-            await self._bell.wait()
+            await self.admission.follow_plan()
+            await self.decisions.carry_out_all()
+            if self._may_start_turns:
+                self.dispatcher.start_turns()
+                self._make_spares()
+            if not self._is_idle:
+                await self.bell.wait()
+            elif not (await self._find_more_work() or self.state.store.decisions()):
+                return  # whoever posts a decision from now on waits for our lock, and carries it out themselves
 
-    # Scheduling
+    @property
+    def _may_start_turns(self) -> bool:
+        # With known failures allowed, a worker has to be told which they are.
+        waits_for_base = self.merger.rules.allow_known_failures and not self.merger.knows_base
+        return not (self.stop.reason or waits_for_base)
 
-    def _may_go_on_later(self) -> bool:
-        return bool(self._shop.halted) or any(record.state == "review" for record in self._ledger.records.values())
+    @property
+    def _is_idle(self) -> bool:
+        if self.dispatcher.running:
+            return False
+        # The base's gate is only good to know, and keeps no run alive that has nothing else to do.
+        has_work = self.merger.queue.changes or (self.dispatcher.scheduler.requests and not self.stop.reason)
+        return self.merger.is_idle or not (has_work or self.merger.lander.lock.locked())
 
-    def _begin_tasks(self) -> None:
-        scheduler = self._scheduler
-        if not scheduler.waiting or self._shop.halted:
-            return
-        states = self._outside | {name: self._record(name).state for name in self._assignments}
-        for name in [name for name in scheduler.waiting if self._assignments[name].task.unresolved]:
-            scheduler.waiting.remove(name)
-            states[name] = "blocked"
-            unknown = ", ".join(self._assignments[name].task.unresolved)
-            self._ledger.move(self._key(name), "blocked", "dependency", f"it depends on {unknown}, which names no task")
-        doomed = scheduler.doomed(states)
-        for name in scheduler.waiting:
-            if obstacle := doomed.get(name):
-                why = "did not land" if obstacle in self._assignments else "is neither done nor in this run"
-                self._ledger.move(self._key(name), "blocked", "dependency", f"it depends on {obstacle}, which {why}")
-            elif states[name] == "blocked":
-                self._ledger.move(self._key(name), "pending")
-        stacked = {self._ledger[candidate.change.key].id for candidate in self._shop.merger.queue.stack}
-        for name in scheduler.begin(stacked | {name for name, state in states.items() if state == "done"}):
-            self._lives[name] = _Life()
-            self._group.start_soon(self._live, name)
-
-    async def _live(self, name: str) -> None:
-        with self._lives[name].scope:
-            await TaskLife(self._shop, self._assignments[name]).live()
-        self._lives.pop(name).ended.set()
-        self._shop.merger.forget(self._key(name))
-        self._scheduler.end(name)
-        if self._record(name).state == "pending":
-            self._scheduler.waiting.add(name)
-        self._bell.ring()
+    async def _find_more_work(self) -> bool:
+        """Nothing is running. Look once more at all that was left waiting, and say whether anything has changed."""
+        merger, lander = self.merger, self.merger.lander
+        if await merger.follow_branch() or await lander.retry_obstructed() or not self._is_idle:
+            return True
+        if lander.waits_for_files:
+            lander.give_up_on_obstructed()
+            return True
+        if self.stop.reason:
+            return False
+        return bool(self.dispatcher.scheduler.requests) or self.red_stack.resolve()
 
     def _make_spares(self) -> None:
-        if self._shop.halted:
+        """Unless that would slow the workers that are starting now."""
+        if self.dispatcher.scheduler.starting or not self.workers.wants_spares:
             return
-        first_turns = (name for name in self._scheduler.upcoming() if self._is_untouched(self._record(name)))
-        next_up = (self._assignments[name] for name in islice(first_turns, SPARE_SEATS))
-        fittings = (Fitting(a.role, a.instructions, self._shop.project.agents_file) for a in next_up)
-        self._shop.crew.make_spares(fittings, self._shop.merger.queue.footing)
+        ranked = (self.tasks[key] for key in self.tasks.graph.by_urgency if key not in self.dispatcher.running)
+        unbegun = (task for task in ranked if task.record.state == "pending" and not task.record.work)
+        specs = [self.setup.first_spec(task.assignment) for task in islice(unbegun, SPARE_WORKERS)]
+        self.workers.make_spares(specs, self.merger.queue.tip.commit)
 
-    @staticmethod
-    def _is_untouched(record: TaskRecord) -> bool:
-        return record.state == "pending" and not record.work
-
-    # Decisions
-
-    async def _watch_for_decisions(self) -> None:
-        while True:
-            await anyio.sleep(DECISION_POLL)
-            if self._store.decisions():
-                self._bell.ring()
-
-    async def carry_out_decisions(self) -> None:
-        for number, decision in self._store.decisions().items():
-            try:
-                decided = await self._carry_out(decision)
-            except SetupError as refusal:
-                self._store.answer(number, str(refusal))
-                continue
-            with self._store.transaction():  # a retry that was carried out twice would be refused the second time
-                self._store.answer(number, None)
-                if decided:
-                    self._ledger.put(decided)
-                    self._scheduler.waiting.add(decided.id)
-
-    async def _carry_out(self, decision: Decision) -> TaskRecord | None:
-        """Returns the new record of a task that is to go on."""
-        shop = self._shop
-        if not decision.key:
-            shop.halt("The run was cancelled. The same command goes on with the tasks that had not begun.")
-            await self._cancel(list(self._lives), spare_untouched=True)
-            return None
-        record = self._store.task(decision.key)
-        assert record
-        decided = decide(record, decision, shop.prompts)
-        match decision.kind:
-            case "steer":
-                await self._steer(record, decision.text)
-            case "cancel" if record.key in self._ledger.records:
-                await self._cancel([record.id])
-            case "cancel":
-                self._store.save(decided)
-            case "approve" | "retry":
-                await self.admit([self._as_now_written(record)])
-                return decide(self._ledger[record.key], decision, shop.prompts)
-        return None
-
-    def _as_now_written(self, record: TaskRecord) -> Assignment:
-        """The PM may have edited the task's text and tags. Its place in the order stays as this run began."""
-        now = self._shop.project.reassign(record, self._store)
-        if not (then := self._assignments.get(record.id)):
-            return now
-        task = replace(now.task, id=record.id, depends=then.task.depends, inferred=then.task.inferred)
-        return replace(now, task=task, depends=then.depends)
-
-    async def _cancel(self, names: list[str], *, spare_untouched: bool = False) -> None:
-        async with self._shop.merger.between_steps:  # a landing under way wins
-            lives = [self._lives[name] for name in names if name in self._lives]
-            for life in lives:
-                life.scope.cancel()
-            for life in lives:  # it saves its turn first, and may take one more step before it notices
-                await life.ended.wait()
-        for record in map(self._record, names):
-            if record.state != "done" and not (spare_untouched and self._is_untouched(record)):
-                self._scheduler.waiting.discard(record.id)
-                self._ledger.move(record.key, "cancelled")
-
-    async def _steer(self, record: TaskRecord, text: str) -> None:
-        with anyio.move_on_after(STEER_TIMEOUT):
-            if record.key in self._shop.turns and await self._shop.turns[record.key][0].steer(text):
-                return self._ledger.emit(Notice(task=record.id, text=f"Steered: {text}"))
-        backend = self._shop.project.config.backend
-        when = "now" if backend == "app-server" else f"on the {backend} backend"
-        raise SetupError(f"{record.id}'s worker cannot be steered {when}. Use `retry {record.id} --feedback` later.")
-
-    def _key(self, name: str) -> str:
-        return self._assignments[name].task.key
-
-    def _record(self, name: str) -> TaskRecord:
-        return self._ledger[self._key(name)]
+    async def _poll(self) -> None:
+        for number in count(1):
+            await anyio.sleep(POLL)
+            if self.state.store.decisions() or self.admission.project.plan_file.edited():
+                self.bell.ring()
+            if number % POLLS_PER_GIT_CHECK == 0:
+                await self.merger.lander.retry_obstructed()
+                await self.merger.follow_branch()
+                self.bell.ring()

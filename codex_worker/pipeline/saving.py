@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from dataclasses import dataclass, replace
 
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.errors import CodexWorkerError, GitError
@@ -18,18 +19,49 @@ class Unsaveable(CodexWorkerError):
     """git cannot store these files, so they were moved out of harm's way."""
 
 
-async def save_work(worktree: Worktree, record: TaskRecord, label: str) -> Work:
-    """The task's work as `worktree` now holds it. Its commit is its base when nothing differs."""
+@dataclass(frozen=True)
+class Saved:
+    work: Work
+    hidden: tuple[str, ...]
+    """Files that the worker has to hear of, since no commit can hold them."""
+
+
+async def save_work(worktree: Worktree, record: TaskRecord) -> Saved:
+    """The task's work as `worktree` now holds it, with no verdict on it."""
     assert record.work
-    repo, base = worktree.repo, record.work.base
+    repo, before = worktree.repo, record.work
     try:
-        snapshot, base_tree = await worktree.snapshot(), await repo.tree_of(base)
+        snapshot = await worktree.snapshot(before.base)
     except GitError as error:
         require_disk_space(repo)
         raise _rescue(worktree, record, error) from error
-    commit = base if snapshot.tree == base_tree else await keep(repo, record, snapshot.tree, base, label)
-    nested = {*snapshot.nested, *(folder for folder in record.work.nested if (worktree.path / folder).exists())}
-    return Work(base=base, commit=commit, nested=tuple(sorted(nested)))
+
+    label = f"turn-{record.turns}"
+    left_out = None
+    if snapshot.hidden_tree:
+        left_out = await keep(repo, record, snapshot.hidden_tree, before.base, f"{label}-left-out")
+    still_nested = (folder for folder in before.nested if (worktree.path / folder).exists())
+    work = Work(
+        base=before.base,
+        commit=before.commit,
+        built_on=before.built_on,
+        nested=tuple(sorted({*snapshot.nested, *still_nested})),
+        left_out=left_out,
+        file_findings=snapshot.findings,
+        oversized=snapshot.oversized,
+        refusal=snapshot.refusal,
+    )
+    return Saved(await with_tree(repo, record, work, snapshot.tree, label), snapshot.hidden)
+
+
+async def with_tree(repo: Repository, record: TaskRecord, work: Work, tree: str, label: str) -> Work:
+    """`work` with these files. Its commit stays if they are the same, and is its base if nothing differs from that."""
+    if tree == await repo.tree_of(work.base):
+        return replace(work, commit=work.base)
+    commit = await repo.commit(work.commit)
+    if tree == commit.tree and commit.parents == (work.base,):
+        return work
+    return replace(work, commit=await keep(repo, record, tree, work.base, label))
 
 
 async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label: str) -> str:
@@ -37,14 +69,6 @@ async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label
     commit = await repo.scratch_commit(tree, base, f"{record.id}, {label}")
     await repo.git("update-ref", f"{REFS}/{record.key}/{label}-{commit[:8]}", commit)
     return commit
-
-
-async def move_work(repo: Repository, record: TaskRecord, base: str, tree: str) -> Work:
-    """The task's work as `tree`, which is its merge with `base`."""
-    assert record.work
-    same = tree == await repo.tree_of(base)
-    commit = base if same else await keep(repo, record, tree, base, f"turn-{record.turns}-merged")
-    return record.work.afresh(base=base, commit=commit)
 
 
 async def pinned_agents_file(repo: Repository, store: Store, record: TaskRecord) -> bytes | None:
@@ -60,13 +84,13 @@ def require_disk_space(repo: Repository) -> None:
     """A failure on a full disk is nobody's fault, and must not be taken for a worker's."""
     for folder in (repo.git_dir, repo.cache_dir):
         if folder.exists() and shutil.disk_usage(folder).free < MIN_FREE_BYTES:
-            raise CodexWorkerError(f"The disk that holds {folder} is full. Free some space; the same command goes on.")
+            raise CodexWorkerError(f"The disk that holds {folder} is full. Free some space; the same command resumes.")
 
 
 def _rescue(worktree: Worktree, record: TaskRecord, error: GitError) -> Unsaveable:
     cause = str(error).splitlines()[0]
     if not worktree.path.exists():
         return Unsaveable(f"its worktree is gone: {cause}")
-    shelter = worktree.repo.cache_dir / f"rescued-{record.key}-{time.time_ns()}"
-    worktree.path.rename(shelter)
-    return Unsaveable(f"its files are in {shelter}, as {cause}")
+    destination = worktree.repo.cache_dir / f"rescued-{record.key}-{time.time_ns()}"
+    worktree.path.rename(destination)
+    return Unsaveable(f"its files are in {destination}, as {cause}")

@@ -9,7 +9,9 @@ from pydantic import ConfigDict, StrictInt, StringConstraints
 from codex_worker.values import Finding, Usage, Value
 
 if TYPE_CHECKING:
+    from codex_worker.codex import Fault
     from codex_worker.plan import Task
+    from codex_worker.records import Claim
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -25,7 +27,17 @@ class ReviewRequest:
     answer: str
     """The worker's final message."""
     findings: tuple[Finding, ...]
-    """The screen's."""
+    """The screen's. Those that are `clearable` can be cleared."""
+    claim: "Claim" = "done"
+    """What the worker says of its work. With `already-done`, there is no diff."""
+    removed: tuple[Finding, ...] = ()
+    """Earlier findings of the screen, which the worker removed when it was told of them."""
+    earlier_feedback: tuple[str, ...] = ()
+    """What each earlier round sent the change back for."""
+    changes_since: str = ""
+    """The diff from the last of those rounds to this one."""
+    base_failures: tuple[str, ...] = ()
+    """The tests that fail without the change too."""
 
 
 class _Answer(Value):
@@ -44,7 +56,7 @@ class Remark(_Answer):
 
 
 class Clearance(_Answer):
-    """A replay finding that the task's text explains. `finding` is its position, counted from 0."""
+    """A finding of the screen that the task's text explains. `finding` is its position, counted from 0."""
 
     finding: StrictInt
     reason: Words
@@ -67,6 +79,8 @@ class Reply:
 
     answer: object = None
     failure: str | None = None
+    fault: "Fault | None" = None
+    """Behind the failure, if the model's provider or its program is the cause."""
     usage: Usage = field(default_factory=Usage)
 
 

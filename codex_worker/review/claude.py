@@ -12,6 +12,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from codex_worker import processes
+from codex_worker.codex.faults import Fault
 from codex_worker.errors import SetupError
 from codex_worker.review.answers import Reply, answer_schema
 from codex_worker.text import one_line
@@ -25,6 +26,11 @@ _HEADLESS = ("--print", "--output-format", "json", "--no-session-persistence")
 _READ_ONLY = ("--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk")
 # No hook, MCP server, skill or CLAUDE.md is loaded, and no file outside the working directory is read.
 _UNCONFIGURED = ("--safe-mode", "--restricted", "--strict-mcp-config")
+_PASSING_ERROR = re.compile(
+    r"API Error:? \(?(429|5\d\d)|overloaded|connection error|unable to connect"
+    r"|rate.limit|limit reached|hit your [\w ]*limit",
+    re.IGNORECASE,
+)
 _INSTALL = "Install it with `npm install -g @anthropic-ai/claude-code`."
 
 
@@ -75,10 +81,12 @@ class Claude:
             raise SetupError("Claude Code is logged out. Run `claude auth login`, or set ANTHROPIC_API_KEY.")
         return claude
 
-    async def review(self, folder: Path, prompt: str, model: str | None, reply: Reply) -> None:
+    async def review(self, folder: Path, prompt: str, reply: Reply, *, model: str | None, effort: str | None) -> None:
         argv = [str(self.path), *_HEADLESS, *_READ_ONLY, *_UNCONFIGURED, "--json-schema", json.dumps(answer_schema())]
         if model:
             argv.append(f"--model={model}")
+        if effort:
+            argv.append(f"--effort={effort}")
         # --restricted skips the user's own settings too, where their provider, key helper and model may be.
         if (settings := claude_home() / "settings.json").is_file():
             argv.append(f"--settings={settings}")
@@ -92,6 +100,8 @@ class Claude:
         reply.answer, reply.usage = result.structured_output, result.usage.usage()
         if done.status or result.is_error:
             reply.failure = f"Claude Code failed: {result.result or ' '.join(result.errors) or done.errors}"
+            if _PASSING_ERROR.search(reply.failure):
+                reply.fault = Fault("outage", one_line(reply.failure, 500))
         elif reply.answer is None:
             reply.failure = f"Claude Code answered in prose: {result.result}"
 

@@ -2,7 +2,11 @@
 
 import re
 
+from codex_worker.records import ReviewRound
+from codex_worker.repo.merging import merge
 from codex_worker.repo.repository import Repository
+
+MAX_TEXT_BYTES = 8 * 1024 * 1024
 
 # All that a terminal or a reader would act on or skip, but for tabs and line ends.
 _UNSEEN = re.compile(
@@ -22,9 +26,15 @@ async def review_diff(repo: Repository, base: str, commit: str) -> str:
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], "".join(files))
 
 
+async def changes_since(repo: Repository, earlier: ReviewRound, base: str, commit: str) -> str:
+    """How the change `base..commit` differs from an earlier version of it, without what others have landed between."""
+    rebased = await merge(repo, earlier.base, earlier.commit, base)
+    return await review_diff(repo, rebased.tree, commit)
+
+
 async def _as_text(repo: Repository, header: str, old: str, new: str) -> str | None:
     """One NUL in a comment, or `-diff` in .gitattributes, is enough for git to call source code binary."""
-    if not new.strip("0"):
+    if not new.strip("0") or int(await repo.git("cat-file", "-s", new)) > MAX_TEXT_BYTES:
         return None
     try:
         (await repo.read([new]))[new].decode()

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError
 
 from codex_worker.review.answers import Reply, Review
 from codex_worker.text import one_line
 from codex_worker.values import Finding, Usage
+
+if TYPE_CHECKING:
+    from codex_worker.codex import Fault
 
 MAX_REMARKS = 50
 MAX_REMARK_CHARACTERS = 4_000
@@ -24,6 +27,9 @@ class Verdict:
     findings: tuple[Finding, ...] = ()
     """Those that stand. A reviewer's have the layer `review`, and their severity as their rule."""
     usage: Usage | None = None
+    is_answer: bool = True
+    """False when the change is held because the reviewer gave no usable answer."""
+    fault: "Fault | None" = None
 
 
 def weigh(reply: Reply, screened: Sequence[Finding]) -> Verdict:
@@ -31,9 +37,9 @@ def weigh(reply: Reply, screened: Sequence[Finding]) -> Verdict:
     usage = reply.usage if reply.usage.total else None
     review = reply.failure or _parse(reply.answer, len(screened))
     if isinstance(review, str):
-        return Verdict("hold", f"Not reviewed: {one_line(review, 400)}", tuple(screened), usage)
+        return Verdict("hold", f"Not reviewed: {one_line(review, 400)}", tuple(screened), usage, False, reply.fault)
 
-    reasons = {entry.finding: entry.reason for entry in review.cleared if screened[entry.finding].layer == "replay"}
+    reasons = {entry.finding: entry.reason for entry in review.cleared if screened[entry.finding].clearable}
     standing = [finding for number, finding in enumerate(screened) if number not in reasons]
     remarks = [
         _finding(remark.severity, remark.message, remark.path, remark.line)

@@ -14,8 +14,9 @@ from codex_worker.cli.show import show_task
 from codex_worker.cli.wait import wait_for_news
 from codex_worker.errors import SetupError
 from codex_worker.events import Notice
+from codex_worker.options import RunOptions
 from codex_worker.plan import PlanFile
-from codex_worker.records import RunOptions, TaskRecord, Work
+from codex_worker.records import TaskRecord, Work
 from codex_worker.store import Store
 from codex_worker.values import Finding
 from tests.pm.manager import held

@@ -3,7 +3,8 @@ import shlex
 import pytest
 
 from codex_worker.cli.advice import next_command, run_command
-from codex_worker.records import RunOptions, TaskRecord
+from codex_worker.options import RunOptions
+from codex_worker.records import TaskRecord
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 from codex_worker.cli.views.feed import follow_events
 from codex_worker.events import RunEnded
-from codex_worker.records import RunOptions
+from codex_worker.options import RunOptions
 from codex_worker.store import Store
 from codex_worker.values import Usage
 from tests.views.samples import acts, started

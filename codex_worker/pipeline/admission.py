@@ -1,0 +1,185 @@
+"""Which tasks are in a run. It follows the plan as its owner edits it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+
+from codex_worker.errors import SetupError
+from codex_worker.events import Notice
+from codex_worker.options import RunOptions
+from codex_worker.pipeline.assignments import Assignment, Dependency
+from codex_worker.pipeline.dispatcher import Dispatcher
+from codex_worker.pipeline.identity import Identities
+from codex_worker.pipeline.preflight import Project
+from codex_worker.pipeline.state import RunState
+from codex_worker.pipeline.steps import Standing
+from codex_worker.pipeline.tasks import ActiveTask, Tasks
+from codex_worker.pipeline.ticks import Ticks
+from codex_worker.plan import Plan
+from codex_worker.records import Key, RunRecord, TaskRecord
+
+
+@dataclass
+class Admission:
+    project: Project
+    state: RunState
+    tasks: Tasks
+    dispatcher: Dispatcher
+    ticks: Ticks
+    _selections: dict[RunOptions, set[Key]] = field(init=False, default_factory=dict)
+    """The tasks that were asked for, by the options of the run that first took them."""
+    _takes_new_tasks: bool = field(init=False, default=False)
+    _retitled: dict[Key, Key] = field(init=False, default_factory=dict)
+    """A new title gives a task a new key in the plan. Within this run it keeps the old one."""
+
+    async def begin(self, earlier: RunRecord | None) -> Plan | None:
+        """Take what the run's options select, or what is left of an `earlier` run."""
+        project, options = self.project, self.project.options
+        plan = await self._reopen_undone(project.read_plan(options))
+        assignments = project.assign(plan, options, only=earlier.keys if earlier else None)
+        self._selections[options] = {assignment.key for assignment in assignments}
+        self._takes_new_tasks = not (earlier or options.tasks or options.task)
+        # The finished tasks stay in the summary, and their `Verify:` commands in force.
+        for record in filter(None, map(self.state.store.task, earlier.keys if earlier else ())):
+            if record.state == "done":
+                self.state.enter(record)
+        await self._admit(plan, assignments)
+        self.state.keep_in_order([*(earlier.keys if earlier else ()), *self.tasks])
+        return plan
+
+    async def follow_plan(self) -> None:
+        """Take in the user's edits, if there are any."""
+        plan_file = self.project.plan_file
+        if not (plan_file.edited() and await self.ticks.is_own_copy()):
+            return
+        try:
+            plan = plan_file.read()
+            if plan.tasks:  # an editor may empty the file for a moment
+                await self._admit(plan, self._assign(plan))
+        except SetupError as error:
+            self.state.warn(f"The run keeps to the plan as it was. {error}")
+
+    async def bring_in(self, record: TaskRecord) -> None:
+        """Take a task of an earlier run that the PM has decided on, and those that wait for it."""
+        store = self.state.store
+        self.project.reassign(record, store)
+        run = store.run(record.runs[-1])
+        assert run
+        others = filter(None, map(store.task, run.keys))
+        waiting = [other.key for other in others if record.id in other.behind_holds or record.key in other.depends]
+        self._selections.setdefault(run.options, set()).update([record.key, *waiting])
+        plan = self.project.read_plan(run.options)
+        await self._admit(plan, self._assign(plan))
+
+    def _assign(self, plan: Plan | None) -> list[Assignment]:
+        project = self.project
+        if plan:
+            self._note_new_titles(plan)
+        if plan and self._takes_new_tasks:
+            self._selections[project.options].update(project.key_of(task) for task in plan.tasks if task.runs_unasked)
+        assignments: dict[Key, Assignment] = {}
+        for options, keys in self._selections.items():
+            for assignment in map(self._under_old_keys, project.assign(plan, options, only=keys)):
+                assignments.setdefault(assignment.key, assignment)
+        return list(assignments.values())
+
+    def _note_new_titles(self, plan: Plan) -> None:
+        planned = {self.project.key_of(task): task for task in plan.tasks}
+        known = {self._retitled.get(key, key) for key in planned}
+        unfinished = (task for task in self.tasks.values() if task.assignment.plan and task.record.state != "done")
+        vanished = {task.record.id: task.key for task in unfinished if task.key not in known}
+        for key, task in planned.items():
+            if task.id in vanished and key not in self.state.records:
+                old_key = self._retitled[key] = vanished[task.id]
+                next(keys for keys in self._selections.values() if old_key in keys).add(key)
+
+    def _under_old_keys(self, assignment: Assignment) -> Assignment:
+        def old(key: Key) -> Key:
+            return self._retitled.get(key, key)
+
+        depends = tuple(replace(dependency, key=old(dependency.key)) for dependency in assignment.depends)
+        return replace(assignment, key=old(assignment.key), depends=depends) if self._retitled else assignment
+
+    async def _admit(self, plan: Plan | None, assignments: list[Assignment]) -> None:
+        """Make these the run's tasks, each from where the store says it is."""
+        state, project = self.state, self.project
+        identities = Identities(project, state.store, plan, await self.ticks.branch_plan(project.start))
+        joining: dict[Key, TaskRecord] = {}
+        reopened: set[Key] = set()
+        for assignment in assignments:
+            if assignment.key not in state.records:
+                record = joining[assignment.key] = await identities.record_for(assignment, reopened)
+                reopened.update([record.key] if record.state != "done" else [])
+        records = state.records | joining
+        keys = {assignment.key for assignment in assignments}
+        needs = {each.key: _needs(each, records[each.key]) for each in assignments}
+        outside = {each.key: each for needed in needs.values() for each in needed if each.key not in keys}
+        standings = {key: await self._standing(each, plan, identities) for key, each in outside.items()}
+
+        leaving = [key for key in self.tasks if key not in keys]
+        async with self.dispatcher.suspended(leaving), self.dispatcher.merger.lander.lock:
+            with self.tasks.batch(), state.store.transaction():
+                self._update_records(assignments, joining, leaving)
+                tasks = [self._active(each, needs[each.key], standings) for each in assignments]
+                edges = {key: tuple(each.key for each in needed if each.key in keys) for key, needed in needs.items()}
+                self.tasks.replace_all(tasks, edges)
+
+    def _update_records(
+        self, assignments: list[Assignment], joining: dict[Key, TaskRecord], leaving: list[Key]
+    ) -> None:
+        state = self.state
+        for key in leaving:
+            if state[key].state != "done":
+                state.leave(key)
+        for assignment in assignments:
+            if record := joining.get(assignment.key):
+                state.enter(record)
+                if record.state == "done":
+                    state.emit(Notice(task=record.id, text="It was done before. To have it done again, reword it."))
+            else:
+                state.apply(assignment.key, assignment.description)
+
+    def _active(
+        self, assignment: Assignment, needs: Iterable[Dependency], standings: dict[Key, Standing]
+    ) -> ActiveTask:
+        task = self.tasks.get(assignment.key) or ActiveTask(assignment, self.state)
+        before, now = task.assignment.task, assignment.task
+        if (before.owns, before.allow) != (now.owns, now.allow):
+            task.forget_screening()
+        task.assignment = assignment
+        theirs = [standings[each.key] for each in needs if each.key in standings]
+        if now.unresolved:
+            theirs.append(Standing(failure=f"it depends on {', '.join(now.unresolved)}, which names no task"))
+        task.outside = Standing.of_all(theirs)
+        return task
+
+    async def _standing(self, dependency: Dependency, plan: Plan | None, identities: Identities) -> Standing:
+        """That of a dependency which the run has not taken."""
+        task = dependency.task
+        state: str = task.state
+        if task.open and (assignments := self.project.assign(plan, RunOptions(), only=[dependency.key])):
+            state = (await identities.record_for(assignments[0])).state
+        if state == "done":
+            return Standing()
+        if state == "review":
+            return replace(Standing.without_work(task.id), holds=frozenset([task.id]))
+        why = "is work for a person" if task.manual else "is neither done nor in this run"
+        return replace(Standing.without_work(task.id), failure=f"it depends on {task.id}, which {why}")
+
+    async def _reopen_undone(self, plan: Plan | None) -> Plan | None:
+        """A tick is true, so it does not outlive its commit."""
+        project, store = self.project, self.state.store
+        if not (plan and self.ticks.places.in_checkout and project.branch == project.checked_out):
+            return plan
+        if not (undone := await Identities(project, store, plan).undone(plan)):
+            return plan
+        project.plan_file.mark({task.key: "todo" for task in undone}, reopen=True)
+        for task in undone:
+            store.forget(project.key_of(task))
+            self.state.warn(f"{task.id} is open again, as its commit was reverted or reset away.")
+        return project.plan_file.read()
+
+
+def _needs(assignment: Assignment, record: TaskRecord) -> Collection[Dependency]:
+    """Work that was built on another task's does not land without it, even in a run that selects it alone."""
+    built_on = record.work.built_on if record.work else ()
+    return (*assignment.depends, *(each for each in assignment.follows if each.task.id in built_on))
