@@ -3,19 +3,22 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from codex_worker.codex.credentials import credential_stores
 from codex_worker.config import FILE_NAME
 from codex_worker.gates.environment import variables
 from codex_worker.gates.runner import SETUP, GateReport, GateResult
 from codex_worker.text import one_line
 
 _MISSING = r"KeyError|not set|unset|missing|required|undefined|not defined|unbound|must be set|NotPresent"
-_WRITE_REFUSED = r"Read-only file system|EROFS"
+_WRITE_REFUSED = r"Read-only file system|EROFS" + (r"|Operation not permitted" if sys.platform == "darwin" else "")
+_READ_REFUSED = r"Permission denied|EACCES|Operation not permitted"
 _PATH = re.compile(r"""['"‘`](/[^'"’`]+)['"’`]|(?:^|(?<=\s))(/[^:]+?)(?=:|$)""")
 _PROXY_REFUSED = r"blocked-by-allowlist|not in allowlist|tunnel.*(?:403|unsuccessful)|403.*(?:proxy|tunnel)|ProxyError"
 _DOMAIN = re.compile(r"""(?:https?://|host["']?[:=] ?["']|EAI_AGAIN |ENOTFOUND |lookup )((?:[\w-]+\.)+[a-z]{2,})\b""")
@@ -69,6 +72,8 @@ def _remedies(result: GateResult) -> Iterator[Remedy]:
         yield Remedy(name, "needs a variable that the sandbox withholds", "env", needed)
     if name == SETUP:
         return
+    if private := _private_paths(output):
+        yield Remedy(name, "reads a file of credentials, which the sandbox hides", "readable", private)
     yield from _for_writes(name, output)
     yield from _for_connections(name, output)
     if _lines(_NESTING_REFUSED, output):
@@ -76,8 +81,7 @@ def _remedies(result: GateResult) -> Iterator[Remedy]:
 
 
 def _for_writes(name: str, output: str) -> Iterator[Remedy]:
-    refusals = _lines(_WRITE_REFUSED, output).split("\n")
-    paths = [Path(quoted or bare) for line in refusals for quoted, bare in _PATH.findall(line)[-1:]]
+    paths = _refused_paths(_WRITE_REFUSED, output)
     if any(".git" in path.parts for path in paths):
         yield Remedy(name, "writes to the git directory, which the sandbox forbids", "sandbox", False)
     if folders := sorted({_folder_for(path) for path in paths} - {os.sep}):
@@ -102,6 +106,22 @@ def _for_connections(name: str, output: str) -> Iterator[Remedy]:
             yield Remedy(name, "may need a server on this machine, which the sandbox hides", "network", True)
 
 
+def _private_paths(output: str) -> list[str]:
+    refused = _refused_paths(_READ_REFUSED, output)
+    stores = credential_stores() if refused else []
+    private = (path for path in refused if path.name.startswith(".env") or any(map(path.is_relative_to, stores)))
+    return sorted(set(map(_from_home, private)))
+
+
+def _refused_paths(pattern: str, output: str) -> list[Path]:
+    refusals = _lines(pattern, output).split("\n")
+    return [Path(quoted or bare) for line in refusals for quoted, bare in _PATH.findall(line)[-1:]]
+
+
+def _from_home(path: Path) -> str:
+    return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)
+
+
 def _lines(pattern: str, output: str) -> str:
     return "\n".join(line for line in output.split("\n") if re.search(pattern, line, re.IGNORECASE))
 
@@ -109,7 +129,7 @@ def _lines(pattern: str, output: str) -> str:
 def _folder_for(path: Path) -> str:
     """The nearest folder that exists, as only such a one can be made writable."""
     folder = next(place for place in (path, *path.parents) if os.path.isdir(place))  # noqa: PTH112 (never raises)
-    return str("~" / folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder)
+    return _from_home(folder)
 
 
 def _ports_in_use(otherwise: set[int]) -> set[int]:

@@ -171,9 +171,13 @@ def update_commands(paths: Iterable[str]) -> list[str]:
     for path, toolchain in changed:
         home = toolchain.home_of(path)
         if locked.isdisjoint((toolchain, folder) for folder in (home, *home.parents)):
-            name = shlex.quote(str(Path(path).relative_to(home)))
-            commands += [(home, each.format(name)) for glob, each in toolchain.install.items() if fnmatch(name, glob)]
+            commands.append((home, _install_command(toolchain, str(Path(path).relative_to(home)))))
     return list(dict.fromkeys(in_folder(folder, command) for folder, command in commands if command))
+
+
+def _install_command(toolchain: type[Toolchain], manifest: str) -> str:
+    commands = (command for glob, command in toolchain.install.items() if fnmatch(manifest, glob))
+    return next(commands, "").format(shlex.quote(manifest))
 
 
 def _toolchain_of(path: str) -> type[Toolchain] | None:

@@ -39,10 +39,8 @@ async def examine(
     if repo and config and gates:
         with notes.checking("Gates"):
             await _try_gates(repo, config, gates, codex, notes)
-    for subject, problem in claude_checks(repo.project) if repo else ():
-        # `run` works without Claude Code, unless that is its reviewer.
-        needed = config and config.review == "claude" and subject.startswith("Claude")
-        notes.say("ok" if not problem else "fail" if needed else "note", subject, problem or "")
+    if repo:
+        _examine_claude(repo, config, notes)
     return notes.diagnosis
 
 
@@ -124,6 +122,15 @@ async def _examine_codex(config: Config, roles: Roles | None, notes: Notes) -> C
                 notes.say("ok", "Sandbox")
             return codex
     return None
+
+
+def _examine_claude(repo: Repository, config: Config | None, notes: Notes) -> None:
+    for subject, problem in claude_checks(repo.project):
+        if not problem:
+            notes.say("ok", subject)
+        else:  # `run` works without Claude Code, unless that is its reviewer
+            needed = config and config.review == "claude" and subject.startswith("Claude")
+            notes.say("fail" if needed else "note", subject, problem)
 
 
 def _describe_usage(status: CodexStatus, notes: Notes) -> None:

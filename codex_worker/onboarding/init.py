@@ -38,8 +38,8 @@ def initialize(folder: str | os.PathLike[str]) -> Initialized:
     root, config = repo.root / top, Config.load(repo.root / top)
     found = detect(Checkout(repo.root, top=top)) if config.gates is None else Detected(config.gates)
     gates = found.gates if found.covers_most else []  # or the config would vouch for what `run` refuses
-    settings = [{"name": gate.name, "run": gate.run, "env": gate.env} for gate in gates]
-    tables = [{key: toml(value) for key, value in gate.items() if value} for gate in settings]
+    settings = [gate.model_dump(exclude_defaults=True) for gate in gates]
+    tables = [{key: toml(gate[key]) for key in ("name", "run", "env", "junit") if key in gate} for gate in settings]
     starter = partial(_starter, root)
     texts: dict[str, Callable[[], str]] = {
         FILE_NAME: lambda: starter(FILE_NAME, gates=tables),

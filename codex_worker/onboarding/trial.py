@@ -59,8 +59,7 @@ class Trial:
 
     async def run(self, runner: GateRunner, node: str | None = None) -> None:
         first = await _gate(runner, self.base)
-        worth_a_retry = any(not (each.passed or each.timed_out or each.name == SETUP) for each in first.results)
-        second = await _gate(runner, self.base) if worth_a_retry else first
+        second = await _gate(runner, self.base) if any(map(_may_be_flaky, first.results)) else first
         retried = {result.name: result for result in second.results}
         for result in first.results:
             self.notes.add(await self._judge(result, retried.get(result.name, result), node))
@@ -90,17 +89,21 @@ class Trial:
             self.notes.say("note", f"{where}No gate is about code, so broken code would land")
             return
         noticed = {each: _worse(whole, await _gate(runner, each.commit)) for each in self.breakages}
-        alert = {name for names in noticed.values() for name in names}
+        alert = set[str]().union(*noticed.values())
         suspects = filter(_runs_tests, about_code) if alert else about_code
         if blind := [gate.name for gate in suspects if gate.name not in alert]:
             self.notes.say("fail", f"{where}{', '.join(blind)} passed with every source file broken", _BLIND_FIX)
-        for breakage, names in noticed.items() if alert else ():
-            if names:
-                self.notes.say("ok", f"{where}Broken {breakage.language} code fails {', '.join(names)}")
-            else:
-                verdict: Verdict = "fail" if breakage.share >= MAJOR_SHARE else "note"
-                fix = f"It is {breakage.share:.0%} of the source files. Add a gate for it to {FILE_NAME}."
-                self.notes.say(verdict, f"{where}Broken {breakage.language} code passes every gate", fix)
+        if alert:
+            for breakage, names in noticed.items():
+                self._describe(breakage, names, where)
+
+    def _describe(self, breakage: Breakage, failing: list[str], where: str) -> None:
+        subject = f"{where}Broken {breakage.language} code"
+        if failing:
+            self.notes.say("ok", f"{subject} fails {', '.join(failing)}")
+        else:
+            fix = f"It is {breakage.share:.0%} of the source files. Add a gate for it to {FILE_NAME}."
+            self.notes.say("fail" if breakage.share >= MAJOR_SHARE else "note", f"{subject} passes every gate", fix)
 
 
 async def _gate(runner: GateRunner, commit: str) -> GateReport:
@@ -121,6 +124,10 @@ async def _break_each_language(repo: Repository, layout: Layout, base: str) -> l
         commit = await repo.overlay(base, blobs, "Break the source code")
         breakages.append(Breakage(language, commit, len(blobs) / sum(map(len, sources.values()))))
     return breakages
+
+
+def _may_be_flaky(result: GateResult) -> bool:
+    return not (result.passed or result.timed_out or result.name == SETUP)
 
 
 def _failed(result: GateResult) -> set[str]:

@@ -36,8 +36,8 @@ class Variables:
     """Names, with spaces between, of those that every command gets."""
     folders: Mapping[str, list[str]] = field(default_factory=dict)
     """Where tools live under the user's HOME. They must be told, as HOME moves."""
-    browsers: Mapping[str, list[str]] = field(default_factory=dict)
-    """Likewise for what test runners have downloaded."""
+    downloaded: Mapping[str, list[str]] = field(default_factory=dict)
+    """Likewise for what tools have downloaded, such as browsers. A `setup` downloads its own."""
     fixed: Mapping[str, str] = field(default_factory=dict)
     """Codex ends a whole command when anything in it calls a blocked host, so these turn off checks for updates."""
     mirrors: str = ""
@@ -102,6 +102,10 @@ class Toolchain:
         """The gate for a command that CI runs in a folder, if that is a check that can run here."""
         kind = kind_by_prefix(self.ci_checks, words)
         return (kind, shlex.join(words)) if kind and shutil.which(words[0]) else None
+
+    def junit(self, command: str) -> list[str]:
+        """Globs for the JUnit files of one of its checks, where those tell all that the command's status does."""
+        return []
 
     def is_tested_apart(self, folder: Path) -> bool:
         """Whether the project in a folder has tests and dependencies of its own, which no project above it covers."""

@@ -187,11 +187,7 @@ def _put(document: Any, keys: Keys, wanted: Any, as_written: dict[str, Any]) -> 
     parent = _table_at(document, list(keys[:-1]))
     present = parent.get(keys[-1])
     if isinstance(present, list) and isinstance(wanted, list):
-        for item in [item for item in present if item not in wanted]:
-            present.remove(item)
-        for position, item in enumerate(wanted):
-            if item not in present:
-                present.insert(position, item)
+        _edit_list(present, wanted)
     elif isinstance(present, dict) and isinstance(wanted, dict):
         for key in set(present) - set(wanted):
             del present[key]
@@ -200,3 +196,11 @@ def _put(document: Any, keys: Keys, wanted: Any, as_written: dict[str, Any]) -> 
                 present[key] = as_written[key] if as_written.get(key) == value else value
     else:
         parent[keys[-1]] = wanted
+
+
+def _edit_list(present: list[Any], wanted: list[Any]) -> None:
+    for item in [item for item in present if item not in wanted]:
+        present.remove(item)
+    for position, item in enumerate(wanted):
+        if item not in present:
+            present.insert(position, item)

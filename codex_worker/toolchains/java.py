@@ -80,6 +80,11 @@ class Java(Toolchain):
         command = self._command(folder, goal) if goal else None
         return ("test", command) if command else None
 
+    def junit(self, command: str) -> list[str]:
+        if not command.endswith(" test"):  # a failed test would hide the later steps of `verify` and `check`
+            return []
+        return ["**/target/surefire-reports/TEST-*.xml" if "mvn" in command else "**/build/test-results/*/TEST-*.xml"]
+
     def is_tested_apart(self, folder: Path) -> bool:
         return False
 
@@ -109,9 +114,9 @@ class Java(Toolchain):
     def _command(self, folder: Path, goal: str) -> str | None:
         project = self.tree.root / folder
         if (project / "pom.xml").exists():
-            return f"{_maven(project)} --offline {goal}"
+            return f"{_maven(project)} --offline --fail-at-end {goal}"
         if any((project / name).exists() for name in _GRADLE_PROJECT):
-            return f"{self._gradle(project)} --offline {goal}"
+            return f"{self._gradle(project)} --offline --continue {goal}"
         return None
 
     @staticmethod

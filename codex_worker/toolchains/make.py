@@ -1,6 +1,7 @@
 """Make, which serves any language: its targets, and the commands that each would run."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from codex_worker.toolchains.base import Kind
@@ -34,8 +35,11 @@ class Makefile:
                 targets = rule[1].split()
                 self._add(targets, rule[2].partition("#")[0].split(), rule[3])
 
-    def __contains__(self, target: str) -> bool:
+    def has(self, target: str) -> bool:
         return target in self._recipes
+
+    def first_of(self, targets: Iterable[str]) -> str | None:
+        return next(filter(self.has, targets), None)
 
     def commands(self, target: str) -> str:
         """The recipes of a target and of all that it needs, with plain variables filled in."""

@@ -53,12 +53,8 @@ class Php(Toolchain):
         return checks
 
     def recognise(self, folder: Path, words: list[str]) -> tuple[Kind, str] | None:
-        scripts = table(_manifest(self.tree.root / folder), "scripts")
         if words[0] == "composer":
-            script = next((word for word in words[1:3] if word in scripts), None)
-            if script and not has_side_effects(script, str(scripts[script])):
-                return kind_by_name(script) or "check", shlex.join(words)
-            return None
+            return self._recognise_script(folder, words)
         program, *arguments = words[1:] if words[0] == "php" and words[1:] else words
         name = Path(program).name
         kind = kind_by_prefix(_CI_CHECKS, [name, *arguments])
@@ -66,6 +62,13 @@ class Php(Toolchain):
         # Coverage needs an extension that CI adds.
         arguments = [word for word in arguments if not word.startswith("--coverage")]
         return (kind, f"{found} {shlex.join(arguments)}".strip()) if kind and found else None
+
+    def _recognise_script(self, folder: Path, words: list[str]) -> tuple[Kind, str] | None:
+        scripts = table(_manifest(self.tree.root / folder), "scripts")
+        script = next((word for word in words[1:3] if word in scripts), None)
+        if not script or has_side_effects(script, str(scripts[script])):
+            return None
+        return kind_by_name(script) or "check", shlex.join(words)
 
     def stamp(self) -> object:
         return [modified_at(self.checkout.root / home / "vendor" / "composer") for home in self.homes(self.checkout)]

@@ -28,7 +28,8 @@ _HARMLESS_LINE = re.compile(
     r"""|VERSION = ["'][\w.]+["'](?:\.freeze)?"""
 )
 _RUN_BY_BUNDLER = ("Gemfile", "*.gemspec", "version.rb")
-_CI_CHECKS: dict[str, Kind] = {"rubocop": "lint", "standardrb": "lint", "rspec": "test", "rails test": "test"}
+_LINTERS = {"rubocop": "rubocop", "standardrb": "standard"}
+"""The gem of each."""
 _MINITEST = """ruby -Ilib -Itest -e 'Dir["test/**/{*_test,test_*}.rb"].each { |file| require "./#{file}" }'"""
 
 
@@ -63,12 +64,16 @@ class Ruby(Toolchain):
     def recognise(self, folder: Path, words: list[str]) -> tuple[Kind, str] | None:
         program, *arguments = words[2:] if words[:2] == ["bundle", "exec"] and words[2:] else words
         command = [program.removeprefix("./").removeprefix("bin/"), *arguments]
-        kind = kind_by_prefix(_CI_CHECKS, command)
-        if command[0] == "rake" and not has_side_effects(" ".join(arguments)):
-            kind = (kind_by_name(" ".join(arguments)) or "check") if arguments else "test"
-        if not kind or (kind == "lint" and command[0] != "rake" and not self._has_gem(folder, command[0][:7])):
-            return None
-        return kind, self._bundled(folder, shlex.join(command))
+        kind = self._kind_of(folder, command)
+        return (kind, self._bundled(folder, shlex.join(command))) if kind else None
+
+    def _kind_of(self, folder: Path, command: list[str]) -> Kind | None:
+        program, tasks = command[0], " ".join(command[1:])
+        if program == "rake":
+            return None if has_side_effects(tasks) else kind_by_name(tasks or "test") or "check"
+        if program in _LINTERS:
+            return "lint" if self._has_gem(folder, _LINTERS[program]) else None
+        return kind_by_prefix({"rspec": "test", "rails test": "test"}, command)
 
     def stamp(self) -> object:
         if not self.homes(self.checkout):

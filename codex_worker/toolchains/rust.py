@@ -58,26 +58,17 @@ class Rust(Toolchain):
         return self.declared and modified_at(rustup / "settings.toml", *rustup.glob("toolchains/*/bin/rustc"))
 
     async def provide(self, site: Site) -> None:
-        crates, tree = site.tree.folders_with("Cargo.toml"), site.worktree.path
-        roots = [crate for crate in crates if not set(crate.parents).intersection(crates)]
-        if not roots:
+        crates = site.tree.folders_with("Cargo.toml")
+        if not (roots := [crate for crate in crates if not set(crate.parents).intersection(crates)]):
             return
-        site.provided.builds.extend(str(root / "target") for root in roots)
-        own = (parsed(tree / crate / "Cargo.toml") for crate in crates if "vendor" not in crate.parts)
-        site.provided.crates.extend(str(table(manifest, "package").get("name", "")) for manifest in own)
-        env = site.provided.env
-        # The user's config may name one target folder for all, in which another worktree's build would be used.
-        env["CARGO_TARGET_DIR"] = str(tree / roots[0] / "target") if len(roots) == 1 else "target"
-        env["CARGO_BUILD_BUILD_DIR"] = env["CARGO_TARGET_DIR"]
+        _keep_builds(site, crates, roots)
         site.provided.offline["CARGO_NET_OFFLINE"] = "true"
-        needy = any(_CARGO_TOML.packages(text_of(tree / crate / "Cargo.toml")) for crate in crates)
-        locked = filter(site.tree.is_main, site.tree.folders_with("Cargo.lock"))
-        roots = sorted({*filter(site.tree.is_product, roots), *locked}) if needy else []
-        if not site.setup and await site.execute_in_each(roots, "cargo fetch"):
+        needy = _to_fetch(site.tree, crates, roots)
+        if not site.setup and await site.execute_in_each(needy, "cargo fetch"):
             return
         _use_own_home(site)
-        if not await site.execute_in_each(roots, "cargo fetch", network=self.may_download(site)) and not site.setup:
-            del env["CARGO_HOME"]
+        if not await site.execute_in_each(needy, "cargo fetch", network=self.may_download(site)) and not site.setup:
+            del site.provided.env["CARGO_HOME"]
             site.install_failed("cargo fetch", fatal=False)
 
     async def lock(self, site: Site, folder: Path, name: str) -> bool:
@@ -96,6 +87,22 @@ class Rust(Toolchain):
         for target in (worktree.path / name for name in provided.builds):
             if target.is_dir() and target.resolve() == target:
                 _keep_only_checked(target, set(provided.crates), depth=2)
+
+
+def _keep_builds(site: Site, crates: list[Path], roots: list[Path]) -> None:
+    provided = site.provided
+    provided.builds.extend(str(root / "target") for root in roots)
+    own = (parsed(site.tree.root / crate / "Cargo.toml") for crate in crates if "vendor" not in crate.parts)
+    provided.crates.extend(str(table(manifest, "package").get("name", "")) for manifest in own)
+    # The user's config may name one target folder for all, in which another worktree's build would be used.
+    target = str(site.tree.root / roots[0] / "target") if len(roots) == 1 else "target"
+    provided.env.update(CARGO_TARGET_DIR=target, CARGO_BUILD_BUILD_DIR=target)
+
+
+def _to_fetch(tree: Tree, crates: list[Path], roots: list[Path]) -> list[Path]:
+    if not any(_CARGO_TOML.packages(text_of(tree.root / crate / "Cargo.toml")) for crate in crates):
+        return []
+    return sorted({*filter(tree.is_product, roots), *filter(tree.is_main, tree.folders_with("Cargo.lock"))})
 
 
 def _use_own_home(site: Site) -> None:

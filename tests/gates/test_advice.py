@@ -106,3 +106,9 @@ def test_an_excerpt_keeps_a_failure_from_the_middle_and_the_summary(failure):
     noise = "".join(f"test_error_handling_{number} ok\n" for number in range(5000))
     short = excerpt(f"{noise}{failure}\n{noise}1 of 10001 did not pass\n")
     assert failure in short and short.endswith("1 of 10001 did not pass") and "[…]" in short
+
+
+@pytest.mark.anyio
+async def test_a_hidden_file_needs_only_to_be_readable(gated, home):
+    (home / ".pgpass").write_text("")
+    assert await mended_by(gated, f"cat '{home}/.pgpass'") == 'readable = ["~/.pgpass"]'

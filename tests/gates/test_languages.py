@@ -34,10 +34,11 @@ def install(gated, files, command):
     gated.commit()
 
 
-async def gates_test_the_commit(gated, source, **more):
-    await gated.passes(commit=gated.propose({source: gated.read(source).replace("41 + 1", "40 + 2")} | more))
-    report = await gated.check(commit=gated.propose({source: gated.read(source).replace("41 + 1", "41 + 2")} | more))
+async def gates_test_the_commit(gated, source):
+    await gated.passes(commit=gated.propose({source: gated.read(source).replace("41 + 1", "40 + 2")}))
+    report = await gated.check(commit=gated.propose({source: gated.read(source).replace("41 + 1", "41 + 2")}))
     assert report.failing == {"test"}
+    return report.results[-1]
 
 
 async def test_ruby(gated):
@@ -85,7 +86,7 @@ async def test_maven(gated, home):
     files = {".gitignore": "target\n", "pom.xml": POM, JAVA: SHOP, "src/test/java/ShopTest.java": test}
     build = f"mvn -B -q -Dmaven.repo.local={home}/.m2/repository test"
     install(gated, files, f"{build} --offline || {build}")
-    await gates_test_the_commit(gated, JAVA)
+    assert len((await gates_test_the_commit(gated, JAVA)).tests.failed) == 1
 
 
 async def test_gradle(gated):

@@ -350,3 +350,8 @@ async def test_a_detected_tool_that_cannot_be_had_is_a_setup_problem(gated, whee
     make_venv(gated.root / ".venv", gated.root)
     with pytest.raises(SetupError, match="The gates need ruff"):
         await gated.check()
+
+
+async def test_multiprocessing_needs_no_unix_socket(gated):
+    gated.commit({"share.py": "import multiprocessing\nif __name__ == '__main__': multiprocessing.Manager().dict()\n"})
+    await gated.passes("python3 share.py")

@@ -110,8 +110,8 @@ def test_without_checks_that_run_on_each_change_the_manifests_decide(checkout, t
             {"Gemfile": "", "test/a_test.rb": "", "Makefile": "test:\n\tstale\n", CI: workflow("bundle exec rake")},
             ["bundle exec rake"],
         ),
-        ({"pom.xml": "", CI: workflow("mvn -B install -Prelease-notes")}, ["mvn -B --offline test"]),
-        ({"pom.xml": "", CI: workflow("./mvnw -B package")}, ["mvn -B --offline verify"]),
+        ({"pom.xml": "", CI: workflow("mvn -B install -Prelease-notes")}, ["mvn -B --offline --fail-at-end test"]),
+        ({"pom.xml": "", CI: workflow("./mvnw -B package")}, ["mvn -B --offline --fail-at-end verify"]),
     ],
 )
 def test_each_toolchain_knows_its_checks_however_ci_starts_them(checkout, files, expected):
@@ -131,7 +131,7 @@ def test_each_toolchain_knows_its_checks_however_ci_starts_them(checkout, files,
             {"manage.py": "", "shop/tests.py": "", "site/settings.py": "storage.ManifestStaticFilesStorage"},
             "collectstatic --no-input && python3 manage.py test",
         ),
-        ({"build.gradle.kts": ""}, "--offline test"),
+        ({"build.gradle.kts": ""}, "--offline --continue test"),
         ({"composer.json": '{"require-dev": {"phpunit/phpunit": "9"}}', "phpunit.xml.dist": ""}, "vendor/bin/phpunit"),
     ],
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
+from typing import get_args
 
 from codex_worker.gates.detection.coverage import Check, languages_run_by, ungated
 from codex_worker.gates.detection.workflows import Command, ci_commands
@@ -19,7 +20,18 @@ from codex_worker.toolchains.tree import Tree
 _MAX_UNGATED_SHARE = 0.1
 
 
-def from_ci(tree: Tree, toolchains: Sequence[Toolchain]) -> list[Check]:
+def find_checks(tree: Tree, toolchains: Sequence[Toolchain], code: dict[str, list[str]]) -> list[Check]:
+    """Cheapest first. CI may build before it lints, for a reason, so its own order stands but for the tests."""
+    ci = _from_ci(tree, toolchains)
+    checks = list(ci)
+    for toolchain in toolchains:
+        checks += [check for check in _from_manifests(toolchain) if not _is_left_to(ci, check)]
+    checks += list(_from_makefile(tree, code, checks, kinds=["test"] if ci else list(make.TARGETS)))
+    order = get_args(Kind)
+    return sorted(checks, key=lambda check: 0 if check in ci and check.kind != "test" else order.index(check.kind))
+
+
+def _from_ci(tree: Tree, toolchains: Sequence[Toolchain]) -> list[Check]:
     found: dict[tuple[Path, str], Check] = {}
     for command in ci_commands(tree):
         inside = command.folder.is_relative_to(tree.top) and tree.tracks(tree.root / command.folder)
@@ -31,22 +43,22 @@ def from_ci(tree: Tree, toolchains: Sequence[Toolchain]) -> list[Check]:
     return list(found.values())
 
 
-def from_manifests(toolchain: Toolchain) -> Iterator[Check]:
+def _from_manifests(toolchain: Toolchain) -> Iterator[Check]:
     """The checks at the top, and those further down that these do not take in."""
     tree = toolchain.tree
-    homes = (home for home in toolchain.homes(tree) if tree.is_main(home) and home.is_relative_to(tree.top))
+    homes = (home for home in filter(tree.is_main, toolchain.homes(tree)) if home.is_relative_to(tree.top))
     found: dict[Path, dict[Kind, str]] = {}
     for folder in sorted({tree.top, *homes}):
-        above = {kind for parent in folder.parents for kind in found.get(parent, ())}
+        above = set[Kind]().union(*(found.get(parent, ()) for parent in folder.parents))
         if above and toolchain.is_tested_apart(folder):
             above = set()
         found[folder] = {} if "test" in above else toolchain.detect(folder)
         for kind, command in found[folder].items():
             if kind not in above:
-                yield Check(kind, toolchain.name, folder, command, frozenset([toolchain.name]))
+                yield Check.of(toolchain, folder, kind, command)
 
 
-def is_left_to(ci: Sequence[Check], check: Check) -> bool:
+def _is_left_to(ci: Sequence[Check], check: Check) -> bool:
     """Whether CI makes a declared check needless. A linter that it leaves out may well be red; tests always run."""
     kinds = {each.kind for each in ci if _checks_the_same(each, check)}
     if check.kind == "test":
@@ -56,22 +68,25 @@ def is_left_to(ci: Sequence[Check], check: Check) -> bool:
     return bool(kinds - {"build"})
 
 
-def from_makefile(tree: Tree, code: dict[str, list[str]], others: Sequence[Check]) -> Iterator[Check]:
+def _from_makefile(tree: Tree, code: dict[str, list[str]], others: list[Check], kinds: list[Kind]) -> Iterator[Check]:
     """The targets for the kinds of check that there are none of, and the tests if they cover what the others miss."""
     makefile = make.Makefile(tree.root / tree.top)
-    missed = len(ungated(code, others))
-    for kind, names in make.TARGETS.items():
-        if not (target := next((name for name in names if name in makefile), None)):
+    for kind in kinds:
+        if not (target := makefile.first_of(make.TARGETS[kind])):
             continue
         recipe = makefile.commands(target)
         check = Check(kind, "make", tree.top, f"make {target}", languages_run_by(recipe))
-        gain = missed - len(ungated(code, [*others, check]))
         is_only_one = all(other.kind != kind for other in others)
         if kind == "test":
-            if is_only_one or gain > _MAX_UNGATED_SHARE * sum(map(len, code.values())):
+            if is_only_one or _covers_much_more(code, others, check):
                 yield check
         elif is_only_one and not reaches_out(recipe):
             yield check
+
+
+def _covers_much_more(code: dict[str, list[str]], others: list[Check], check: Check) -> bool:
+    gain = len(ungated(code, others)) - len(ungated(code, [*others, check]))
+    return gain > _MAX_UNGATED_SHARE * sum(map(len, code.values()))
 
 
 def _checks_the_same(ci: Check, declared: Check) -> bool:
@@ -83,7 +98,7 @@ def _checks_the_same(ci: Check, declared: Check) -> bool:
 def _recognise(tree: Tree, toolchains: Sequence[Toolchain], command: Command) -> Check | None:
     for toolchain in toolchains:
         if found := toolchain.recognise(command.folder, command.words):
-            return Check(found[0], toolchain.name, command.folder, found[1], frozenset([toolchain.name]))
+            return Check.of(toolchain, command.folder, *found)
     name, script = _script_behind(tree, command)
     kind = kind_by_name(name)
     if not kind or has_side_effects(name, script) or (kind == "format" and "check" not in name + script):
@@ -105,7 +120,7 @@ def _script_behind(tree: Tree, command: Command) -> tuple[str, str]:
     folder = tree.root / command.folder
     if program == "make":
         makefile = make.Makefile(folder)
-        targets = [word for word in arguments if word in makefile]
+        targets = list(filter(makefile.has, arguments))
         return " ".join(targets), "\n".join(map(makefile.commands, targets))
     script = folder / (arguments[0] if program in ("sh", "bash") and arguments else program)
     if tree.tracks(script) and (text := text_of(script)):

@@ -5,19 +5,17 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
 
 from anyio.to_thread import run_sync
 
 from codex_worker.config import FILE_NAME, Config, Gate
 from codex_worker.errors import SetupError
-from codex_worker.gates.detection import checks as finders
+from codex_worker.gates.detection.checks import find_checks
 from codex_worker.gates.detection.coverage import Check, code_by_language, summarise, ungated
 from codex_worker.gates.environment import Checkout
 from codex_worker.gates.runner import SETUP
 from codex_worker.repo.repository import Repository
 from codex_worker.toolchains import TOOLCHAINS
-from codex_worker.toolchains.base import Kind
 from codex_worker.toolchains.site import in_folder
 from codex_worker.toolchains.tree import Tree
 
@@ -82,15 +80,8 @@ async def detect_in(repo: Repository, config: Config, commit: str) -> Detected:
 def detect(checkout: Tree, tree: Tree | None = None) -> Detected:
     """The gates of `tree`, or else of the checkout, cheapest first, as a config in the project's folder has them."""
     tree = tree or checkout
-    toolchains = [toolchain(checkout, tree) for toolchain in TOOLCHAINS]
     code = code_by_language(tree)
-    ci = finders.from_ci(tree, toolchains)
-    declared = [check for toolchain in toolchains for check in finders.from_manifests(toolchain)]
-    checks = [*ci, *(check for check in declared if not finders.is_left_to(ci, check))]
-    checks += [check for check in finders.from_makefile(tree, code, checks) if not (ci and check.kind != "test")]
-    # CI may build before it lints, for a reason, so its own order stands.
-    order = get_args(Kind)
-    checks.sort(key=lambda check: 0 if check in ci and check.kind != "test" else order.index(check.kind))
+    checks = find_checks(tree, [toolchain(checkout, tree) for toolchain in TOOLCHAINS], code)
     return Detected(
         _gates(checks, tree.top), tuple(ungated(code, checks)), sum(map(len, code.values())), _missing_programs(checks)
     )
@@ -105,7 +96,8 @@ def _gates(checks: list[Check], top: Path) -> list[Gate]:
         name = name if kinds[check.kind] > 1 else check.kind
         names[name] += 1
         name += f"-{names[name]}" if names[name] > 1 else ""
-        gates.append(Gate(name=name, run=in_folder(folder, check.command), env=check.env or []))
+        gate = Gate(name=name, run=check.command, env=check.env or [], junit=check.junit)
+        gates.append(_moved(gate, folder))
     return gates
 
 
@@ -114,8 +106,7 @@ def _missing_programs(checks: list[Check]) -> tuple[str, ...]:
     return tuple(sorted(program for program in programs if "/" not in program and not shutil.which(program)))
 
 
-def _moved(gate: Gate, top: Path) -> Gate:
-    if not top.parts:
-        return gate
-    junit = [str(top / glob) for glob in gate.junit]
-    return gate.model_copy(update={"run": in_folder(top, gate.run), "junit": junit})
+def _moved(gate: Gate, folder: Path) -> Gate:
+    """A gate that was written for `folder`, to be run from the folder that holds that one."""
+    junit = [str(folder / glob) for glob in gate.junit]
+    return gate.model_copy(update={"run": in_folder(folder, gate.run), "junit": junit})

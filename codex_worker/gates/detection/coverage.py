@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from codex_worker.toolchains import TOOLCHAINS
-from codex_worker.toolchains.base import Kind
+from codex_worker.toolchains.base import Kind, Toolchain
 from codex_worker.toolchains.tree import Tree
 
 _OTHER_LANGUAGES = {
@@ -41,6 +42,11 @@ class Check:
     languages: frozenset[str]
     """The toolchains whose programs it runs. Empty where a script shows none, so that it may check anything."""
     env: dict[str, str] = field(default_factory=dict)
+    junit: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, toolchain: Toolchain, folder: Path, kind: Kind, command: str) -> Self:
+        return cls(kind, toolchain.name, folder, command, frozenset([toolchain.name]), junit=toolchain.junit(command))
 
     def covers(self, language: str) -> bool:
         if self.tool in _WITH_A_TOOLCHAIN:

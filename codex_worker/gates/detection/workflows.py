@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ _SHIPS = re.compile(r"(?i)deploy|publish|(?<!-)release|pages|\bcd\b")
 _RUNS_ELSEWHERE = re.compile(r"(?i)e2e|end.to.end|playwright|cypress|nightly|benchmark|codeql|copilot|claude")
 _CONDITIONAL = re.compile(r"(?m)^\s*(?:if|for|while|case|function)\b|<<")
 _NOT_PLAIN = re.compile(r"[|<>&`$;()]")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Conditions that some ordinary change fails to meet. Others pick a runner, or skip what has not changed.
 _RARE_CONDITION = re.compile(r"(?i)^\W*false\W*$|failure\(\)|refs/tags|== *'(?:windows|macos|schedule|workflow_d)")
 _OURS_TO_SET = re.compile(r"PATH|HOME|TMPDIR|CI|PYTHONPATH|(?:UV|PIP|POETRY|CARGO_TARGET|GITHUB|BUNDLE)_.*")
@@ -99,12 +100,19 @@ def _split(script: str, folder: Path) -> Iterator[tuple[Path, list[str], dict[st
                 return
             folder = Path(os.path.normpath(folder / words[1]))
             continue
-        env = {}
-        while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
-            env[assignment[1]] = assignment[2]
-            del words[0]
-        if words and not _NOT_PLAIN.search(part) and not any("*" in word and word in part.split() for word in words):
-            yield folder, words, env
+        env, command = _take_variables(words)
+        if command and not _NOT_PLAIN.search(part) and not _has_glob(command, part):
+            yield folder, command, env
+
+
+def _take_variables(words: list[str]) -> tuple[dict[str, str], list[str]]:
+    assignments = list(takewhile(_ASSIGNMENT.match, words))
+    return dict(word.split("=", 1) for word in assignments), words[len(assignments) :]
+
+
+def _has_glob(words: list[str], written: str) -> bool:
+    """Whether the shell would expand a word. Quoted again, it would not."""
+    return any("*" in word and word in written.split() for word in words)
 
 
 def _literal(env: dict[str, Any]) -> dict[str, str]:

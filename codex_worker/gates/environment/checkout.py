@@ -34,7 +34,7 @@ class Checkout(Tree):
         """The untracked files that `.worktreeinclude` names."""
         if not (self.root / INCLUDE_FILE).exists():
             return []
-        lines = [line.rstrip() for line in read_text(self.root / INCLUDE_FILE).split("\n")]
+        lines = map(str.rstrip, read_text(self.root / INCLUDE_FILE).split("\n"))
         patterns = [f"--exclude={line}" for line in lines if line and not line.startswith("#")]
         skipped = [f":(exclude,glob)**/{folder}/**" for folder in _NEVER_INCLUDED]
         found = self._fields("ls-files", "-z", "--others", "--ignored", *patterns, "--", *skipped) if patterns else []

@@ -19,7 +19,7 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
 class Sandboxes:
     def __init__(self, checkout: Checkout, config: Config) -> None:
         self._checkout = checkout
-        self._confinement = Confinement(checkout.root, config)
+        self._confinement = Confinement(checkout.root / checkout.top, config)
         self.toolchain = variables.toolchain(browsers=not config.setup)
         for access in (*(config.gates or ()), *config.roles.values()):
             for path in access.writable:

@@ -25,15 +25,15 @@ FOR_DOWNLOADS = [name for each in _ALL for name in each.mirrors.split()]
 QUIET = {name: value for each in _ALL for name, value in each.fixed.items()}
 
 _TOOL_FOLDERS = {name: places for each in _ALL for name, places in each.folders.items()}
-_BROWSERS = {name: places for each in _ALL for name, places in each.browsers.items()}
+_DOWNLOADED = {name: places for each in _ALL for name, places in each.downloaded.items()}
 _DOWNLOAD_SETTINGS = {name: places for each in _ALL for name, places in each.settings.items()}
 _CHOSEN_VERSION = re.compile(r"(ASDF|MISE)_[A-Z0-9_]+_VERSION")
 
 
 def toolchain(*, browsers: bool) -> dict[str, str]:
-    """What it takes to find and run the user's tools, and the browsers that their test runners have downloaded."""
+    """What it takes to find and run the user's tools, and perhaps the browsers that those have downloaded."""
     names = [*HARMLESS, *filter(_CHOSEN_VERSION.fullmatch, sorted(os.environ))]
-    return {"PATH": os.defpath} | _passed(names) | _located(_TOOL_FOLDERS | (_BROWSERS if browsers else {}))
+    return {"PATH": os.defpath} | _passed(names) | _located(_TOOL_FOLDERS | (_DOWNLOADED if browsers else {}))
 
 
 def mirrors() -> dict[str, str]:

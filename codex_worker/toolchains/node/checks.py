@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+from itertools import dropwhile
 from pathlib import Path
 
 from codex_worker.toolchains.base import Kind, kind_by_prefix
@@ -69,11 +70,13 @@ class Checks:
             return None
         if program in MANAGERS.values() and (script := self._script_in(rest)):
             return self._recognise_script(script, words)
-        while rest and (rest[0] in ("exec", "run", "x") or rest[0].startswith("-")):
-            del rest[0]
-        kind = kind_by_prefix(TOOLS, rest)
-        if kind and self._package.has_program(rest[0], self._workspace):
-            return kind, f"{_RUN_TOOL[self._manager]} {shlex.join(rest)}"
+        return self._recognise_tool(rest)
+
+    def _recognise_tool(self, arguments: list[str]) -> tuple[Kind, str] | None:
+        command = list(dropwhile(lambda word: word in ("exec", "run", "x") or word.startswith("-"), arguments))
+        kind = kind_by_prefix(TOOLS, command)
+        if kind and self._package.has_program(command[0], self._workspace):
+            return kind, f"{_RUN_TOOL[self._manager]} {shlex.join(command)}"
         return None
 
     def _script_in(self, arguments: list[str]) -> str | None:
@@ -92,12 +95,8 @@ class Checks:
             return None
         if owners == [self._package] and "next build" in bodies:
             return self._build()
-        kind = kind_by_name(script) or "check"
-        if kind == "check" and re.search(r"test|jest|mocha", bodies):
-            kind = "test"
-        if kind == "format" and not re.search(r"check|\bci\b|list-different| -[cl]\b", f"{' '.join(words)} {bodies}"):
-            return None
-        return kind, shlex.join(words)
+        kind = _kind_of_script(script, f"{' '.join(words)} {bodies}")
+        return (kind, shlex.join(words)) if kind else None
 
     def _first_of(self, scripts: tuple[str, ...]) -> str | None:
         """The command for the first of these scripts that the package has, or else that a member has."""
@@ -128,11 +127,8 @@ class Checks:
 
     def _bare_test_runner(self) -> str | None:
         """The runner for tests that no script runs."""
-        homes = set(self._tree.folders_with("package.json")) - {self._folder, *self._folder.parents}
-        tests = self._tree.tracked_in(self._folder, _TEST_FILES)
-        tests = [test for test in tests if homes.isdisjoint(test.parents) and "e2e" not in test.parts]
-        sample = text_of(self._tree.root / tests[0]) if tests else ""
-        if not tests or "@playwright/test" in sample:
+        sample = self._a_unit_test()
+        if sample is None or "@playwright/test" in sample:
             return None
         if self._manager == "bun":
             return "bun test"
@@ -140,6 +136,14 @@ class Checks:
             if runner in self._package.dependencies:
                 return f"{_RUN_TOOL[self._manager]} {command}"
         return "node --test" if "node:test" in sample else None
+
+    def _a_unit_test(self) -> str | None:
+        """The text of one test file that is this package's own."""
+        others = set(self._tree.folders_with("package.json")) - {self._folder, *self._folder.parents}
+        for test in self._tree.tracked_in(self._folder, _TEST_FILES):
+            if others.isdisjoint(test.parents) and "e2e" not in test.parts:
+                return text_of(self._tree.root / test)
+        return None
 
     def _needs_build(self, checks: dict[Kind, str]) -> bool:
         """Whether the build is the only check, or the only type check, or writes what other members import."""
@@ -166,6 +170,14 @@ class Checks:
         entry_points = json.dumps([package.manifest.get(key) for key in ("main", "exports")])
         folders = re.findall(r'"(?:\./)?([\w-]+)/', entry_points)
         return "build" in package.scripts and not all(self._tree.tracks(package.folder / name) for name in folders)
+
+
+def _kind_of_script(name: str, command: str) -> Kind | None:
+    """None for a formatter that rewrites files."""
+    kind = kind_by_name(name) or "check"
+    if kind == "format" and not re.search(r"check|\bci\b|list-different| -[cl]\b", command):
+        return None
+    return "test" if kind == "check" and re.search(r"test|jest|mocha", command) else kind
 
 
 def _has_next_lint(package: Package) -> bool:

@@ -70,7 +70,8 @@ class Node(Toolchain):
             "NVM_DIR": [".nvm", ".config/nvm"],
             "VOLTA_HOME": [".volta"],
         },
-        browsers={
+        downloaded={
+            "PNPM_HOME": [".local/share/pnpm", "Library/pnpm"],  # with the release that `packageManager` names
             "CYPRESS_CACHE_FOLDER": [".cache/Cypress", "Library/Caches/Cypress"],
             "PLAYWRIGHT_BROWSERS_PATH": [".cache/ms-playwright", "Library/Caches/ms-playwright"],
             "PUPPETEER_CACHE_DIR": [".cache/puppeteer"],
@@ -188,18 +189,19 @@ class Node(Toolchain):
         if not any(Package(top / place).dependencies for top in (site.tree.root, root) for place in packages):
             return
         same = await run_sync(lambda: _needs(site.tree.root, packages) == _needs(root, packages))
-        patched_at = modified_at(theirs.folder / "patches", *theirs.folder.glob(PATCHES))
-        # No installer takes an old patch off, or notices half a package.
-        if ours.patches != theirs.patches or patched_at > theirs.installed_at or not ours.is_installed:
+        if not _can_be_updated(ours, theirs):
             await self._discard(site, packages)
         elif same and await run_sync(self._is_current, ours, packages):
             return
-        if await self._install(site, folder):
-            return
-        site.install_failed(f"{ours.manager} install", fatal=bool(theirs.installed_at) and not same)
-        if same and not theirs.installed_at and self.checkout.is_main(folder) and self.detect(folder):
+        if not await self._install(site, folder):
+            self._note_failure(site, folder, changed=not same)
+            await self._borrow(site, packages)
+
+    def _note_failure(self, site: Site, folder: Path, *, changed: bool) -> None:
+        theirs = Package(self.checkout.root / folder)
+        site.install_failed(f"{theirs.manager} install", fatal=changed and bool(theirs.installed_at))
+        if not (changed or theirs.installed_at) and self.checkout.is_main(folder) and self.detect(folder):
             site.missing_tools.append(f"the packages of {folder / 'package.json'}")
-        await self._borrow(site, packages)
 
     def _is_current(self, copy: Package, packages: list[Path]) -> bool:
         """Whether the copy is newer than the manifests, and holds nothing that is not locked."""
@@ -280,6 +282,12 @@ def _link_local_packages(site: Site, folder: Path, homes: dict[str, Path]) -> No
             modules.link(root / holder / "node_modules" / name, home)
             if scheme == "file" and yarn.needs_own_install(root / holder):  # which packs it
                 site.mark_as_built()
+
+
+def _can_be_updated(copy: Package, original: Package) -> bool:
+    """No installer takes an old patch off, or notices half a package."""
+    patched_at = modified_at(original.folder / "patches", *original.folder.glob(PATCHES))
+    return copy.is_installed and copy.patches == original.patches and patched_at <= original.installed_at
 
 
 def _lock_text(project: Path) -> str:

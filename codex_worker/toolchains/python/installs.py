@@ -24,7 +24,7 @@ def lacking(projects: list[Project], base: Interpreter, local: set[str]) -> set[
     """What `base` does not satisfy. `local` names are left out: under them, an index may have a stranger's package."""
     declared = [wanted for project in projects for wanted in project.requirements if _applies(wanted, base)]
     extras = [more for wanted in declared for more in _for_extras(wanted, base)]
-    pinned = [Requirement(f"{name}=={version}") for name, version in _pins(projects).items() if name in base.installed]
+    pinned = _installed_pins(projects, base)
     return {
         str(wanted)
         for wanted in (*declared, *extras, *pinned)
@@ -47,6 +47,10 @@ async def install(site: Site, overlay: Overlay, requirements: set[str]) -> bool:
     command = f"{installer} --only-binary=:all: {shlex.join(['-c', str(constraints), *sorted(requirements)])}"
     env = {"UV_HTTP_RETRIES": "1", "XDG_CONFIG_HOME": os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")}
     return await site.execute(command, overlay.folder, network=True, env=env)
+
+
+def _installed_pins(projects: list[Project], base: Interpreter) -> list[Requirement]:
+    return [Requirement(f"{name}=={version}") for name, version in _pins(projects).items() if name in base.installed]
 
 
 def _pins(projects: list[Project]) -> dict[str, str]:

@@ -44,6 +44,32 @@ def run_next_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
+def avoid_unix_sockets() -> None:
+    """The sandbox forbids them, so `multiprocessing` gets the loopback for its managers, and no fork server."""
+    if os.environ.get("CODEX_NETWORK_PROXY_ACTIVE") and sys.platform == "linux":
+        sys.meta_path.insert(0, _WithoutUnixSockets())
+
+
+class _WithoutUnixSockets:
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname not in ("multiprocessing.context", "multiprocessing.connection"):
+            return None
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(fullname, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_adjust(module: Any) -> None:
+            execute(module)
+            if fullname == "multiprocessing.connection":
+                module.default_family = "AF_INET"
+            elif sys.version_info >= (3, 14):  # where the fork server became the default
+                module._default_context._default_context = module._concrete_contexts["spawn"]
+
+        spec.loader.exec_module = execute_and_adjust
+        return spec  # type: ignore[no-any-return]
+
+
 class _Redirected:
     def __init__(self, find_spec: Any) -> None:
         self._find_spec = find_spec

@@ -14,7 +14,8 @@ from codex_worker.toolchains.base import Kind, Toolchain, Variables
 from codex_worker.toolchains.python import locking, venvs
 from codex_worker.toolchains.python.checks import TEST_FILES, TOOLS, Checks
 from codex_worker.toolchains.python.installs import install, lacking
-from codex_worker.toolchains.python.interpreters import Interpreter, ambient_interpreter, distributions, own_interpreter
+from codex_worker.toolchains.python.interpreters import Interpreter, ambient_interpreter, own_interpreter
+from codex_worker.toolchains.python.moves import write_moves
 from codex_worker.toolchains.python.projects import Project
 from codex_worker.toolchains.python.venvs import Overlay
 from codex_worker.toolchains.reading import modified_at
@@ -71,10 +72,12 @@ class Python(Toolchain):
         """The tests of a project further down are its own, unless this one covers it and shares its environment."""
         homes = self.homes(self.tree)
         below = [home for home in homes if folder in home.parents]
+        main = set(filter(self.tree.is_main, below))
         if folder in homes:
-            covers = Project(self.tree.root / folder).covers_below
-            apart = {home for home in below if home in self._own or (self.tree.is_main(home) and not covers)}
-        elif any(map(self.tree.is_main, below)):
+            apart = self._own.keys() & below
+            if not Project(self.tree.root / folder).covers_below:
+                apart |= main
+        elif main:
             return []
         else:  # no manifest, so only tests that belong to no other project make this one
             apart = set(below)
@@ -121,9 +124,8 @@ class Python(Toolchain):
     def finish(self, site: Site) -> None:
         overlays = self._overlays(site)
         self._redirect(site, overlays)
-        made_by_setup = (
-            site.worktree.path / (active.folder if (active := _active(overlays, site.tree.top)) else _ROOT) / ".venv"
-        )
+        active = _active(overlays, site.tree.top)
+        made_by_setup = site.tree.root / (active.folder if active else _ROOT) / ".venv"
         if site.setup and venvs.site_of(made_by_setup):
             site.provided.env["VIRTUAL_ENV"] = str(made_by_setup)
         for build in (home / "build" for home in self.homes(site.tree) if site.setup):
@@ -184,41 +186,17 @@ class Python(Toolchain):
         top, others = Project(tree / folder), {home for home in self._own if folder in home.parents}
         served = [top]
         for home in self.homes(site.tree):
-            if folder in home.parents and others.isdisjoint((home, *home.parents)):
-                project = Project(tree / home)
-                installed = site.tree.is_product(home) and project.name in base.installed
-                if installed or top.has_member(project) or (site.tree.is_main(home) and not top.stands_alone):
-                    served.append(project)
+            if folder not in home.parents or others.intersection((home, *home.parents)):
+                continue
+            project = Project(tree / home)
+            installed = site.tree.is_product(home) and project.name in base.installed
+            shares = site.tree.is_main(home) and not top.stands_alone
+            if any((installed, shares, top.has_member(project))):
+                served.append(project)
         return served
 
     def _redirect(self, site: Site, overlays: list[Overlay], *, installing: bool = False) -> None:
-        """Lead imports to the worktree's code; or, while an automatic install has the network, to none at all."""
-        tree, folder = site.worktree.path, venvs.redirect_folder(site.worktree)
-        homes = self.homes(site.tree)
-        ours = [overlay.venv for overlay in overlays] + [tree / home / ".venv" for home in homes]
-        our_sites = {place for venv in ours for place in venvs.site_of(venv)}
-        users_sites = [place for overlay in overlays for place in overlay.base.sites]
-        # An example or a vendored project may only share a package's name, so it counts if it was the very source.
-        sources = {venvs.origin(info)[0] for _, info in distributions([*our_sites, *users_sites])}
-        found = [
-            Project(tree / home)
-            for home in homes
-            if site.tree.is_product(home) or sources & {self.checkout.root / home, tree / home}
-        ]
-        found += (project for overlay in overlays for project in overlay.projects)
-        projects = {project.name: project for project in reversed(found) if project.name}
-        moves = {self.checkout.root: tree}
-        for each in venvs.installs_of(projects, our_sites):
-            if each.compiled:
-                site.mark_as_built()
-            else:
-                moves.update(each.stand_ins())
-        for each in venvs.installs_of(projects, users_sites):
-            moves.update(each.stand_ins())
-        if installing:
-            moves = dict.fromkeys((*moves, tree), folder / "nowhere")
-        kept = (site.worktree.folder.parent, *(overlay.base.prefix.resolve() for overlay in overlays))
-        venvs.write_redirect(folder, {place: place for place in kept} | moves)
+        write_moves(site, self.checkout.root, self.homes(site.tree), overlays, installing=installing)
 
     async def _update(self, site: Site, overlay: Overlay, overlays: list[Overlay]) -> None:
         missing, fatal = await run_sync(self._shortfall, site, overlay)
@@ -241,19 +219,29 @@ class Python(Toolchain):
 
     def _shortfall(self, site: Site, overlay: Overlay) -> tuple[set[str], bool]:
         """What to install, and whether the gates cannot do without: they can where the user's own checkout does."""
-        tree, base = site.worktree.path, overlay.base
-        everyone = [Project(tree / home) for home in self.homes(site.tree) if site.tree.is_product(home)]
-        local = {name for project in (*everyone, *overlay.projects) for name in (project.name, *project.sourced)}
-        missing = lacking(overlay.projects, base, local)
-        theirs = [Project(self.checkout.root / project.folder.relative_to(tree)) for project in overlay.projects]
-        new = missing - lacking(theirs, base, local) if missing else set()
+        base, local = overlay.base, self._local_names(site, overlay)
+        if not (missing := lacking(overlay.projects, base, local)):
+            return missing, False
+        theirs = [Project(self.checkout.root / each.folder.relative_to(site.tree.root)) for each in overlay.projects]
+        new = missing - lacking(theirs, base, local)
         # An environment that only happens to be on PATH says nothing of what the user has chosen to go without.
-        in_use = overlay.folder in self._own or any(project.name in base.installed for project in theirs)
-        if in_use and modified_at(*base.sites) >= modified_at(
-            *(self.checkout.root / path for path in site.tree.tracked(self.manifests))
-        ):
-            missing = new | {each for each in missing if canonicalize_name(Requirement(each).name) in TOOLS}
-        return missing, bool(new) and in_use and base.is_venv
+        if overlay.folder not in self._own and base.installed.keys().isdisjoint(each.name for each in theirs):
+            return missing, False
+        if modified_at(*base.sites) >= self._declared_at(site):
+            missing = new | set(filter(_is_a_tool, missing))
+        return missing, bool(new) and base.is_venv
+
+    def _local_names(self, site: Site, overlay: Overlay) -> set[str]:
+        """The packages that come from the repository, or from a source of their own."""
+        everyone = [Project(site.tree.root / home) for home in filter(site.tree.is_product, self.homes(site.tree))]
+        return {name for project in (*everyone, *overlay.projects) for name in (project.name, *project.sourced)}
+
+    def _declared_at(self, site: Site) -> int:
+        return modified_at(*(self.checkout.root / path for path in site.tree.tracked(self.manifests)))
+
+
+def _is_a_tool(requirement: str) -> bool:
+    return canonicalize_name(Requirement(requirement).name) in TOOLS
 
 
 def _active(overlays: list[Overlay], top: Path) -> Overlay | None:

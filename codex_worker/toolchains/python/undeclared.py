@@ -15,16 +15,12 @@ from codex_worker.toolchains.reading import text_of
 
 def visible_sites(base: Interpreter, projects: list[Project], scratch: Path) -> list[Path]:
     """The folders of `base`'s packages, or stand-ins under `scratch` that link to all but the undeclared ones."""
-    locked = {canonicalize_name(str(each.get("name"))) for project in projects for each in project.locked_packages}
-    if not (locked and base.is_venv):
+    if not (base.is_venv and any(project.locked_packages for project in projects)):
         return base.sites
-    declared = {canonicalize_name(wanted.name) for project in projects for wanted in project.requirements}
-    # A gate may well run a tool that only the user has installed.
-    tools = {name for name in base.installed if name in (*TOOLS, "pip", "tox", "nox") or name.startswith("pytest")}
-    wanted = locked | _with_requirements((declared | tools) - locked, base) | {project.name for project in projects}
-    if base.installed.keys() <= wanted:
+    wanted = _wanted(base, projects)
+    if not (undeclared := base.installed.keys() - wanted):
         return base.sites
-    hidden = _entries(base, base.installed.keys() - wanted) - _entries(base, base.installed.keys() & wanted)
+    hidden = _entries(base, undeclared) - _entries(base, base.installed.keys() & wanted)
     remove(scratch)
     stand_ins = [scratch / str(number) / "site-packages" for number in range(len(base.sites))]
     for site, stand_in in zip(base.sites, stand_ins, strict=True):
@@ -32,6 +28,16 @@ def visible_sites(base: Interpreter, projects: list[Project], scratch: Path) -> 
         for entry in set(site.iterdir()) - hidden:
             (stand_in / entry.name).symlink_to(entry)
     return stand_ins
+
+
+def _wanted(base: Interpreter, projects: list[Project]) -> set[str]:
+    locked, declared = set[str](), set[str]()
+    for project in projects:
+        locked.update(canonicalize_name(str(each.get("name"))) for each in project.locked_packages)
+        declared.update(canonicalize_name(each.name) for each in project.requirements)
+    # A gate may well run a tool that only the user has installed.
+    tools = {name for name in base.installed if name in (*TOOLS, "pip", "tox", "nox") or name.startswith("pytest")}
+    return locked | _with_requirements((declared | tools) - locked, base) | {project.name for project in projects}
 
 
 def _with_requirements(names: Iterable[str], base: Interpreter) -> set[str]:

@@ -76,7 +76,7 @@ class Overlay:
 
     def _link_programs(self) -> None:
         base, venv = self.base, self.venv
-        for program in base.scripts.iterdir() if base.scripts.is_dir() else ():
+        for program in base.scripts.glob("*"):
             own = venv / "bin" / program.name
             if os.path.lexists(own) or not program.is_file() or not os.access(program, os.R_OK | os.X_OK):
                 continue
@@ -95,15 +95,12 @@ class Overlay:
 
     def _describe(self, project: Project, model: Path | None) -> None:
         """Write the commit's version and entry points over the metadata in `model`, which only a build can make."""
-        text = model and (text_of(model / "METADATA") or text_of(model / "PKG-INFO"))
-        text = text or f"Metadata-Version: 2.1\nName: {project.name}\nVersion: 0\n"
-        found = re.search(r"(?m)^Version: *([\w.+!]+)", text)
-        version = project.version or (found[1] if found else "0")
+        metadata, version = _metadata(project, model)
         had = _entry_points(model) if model else {}
         entry_points = had if project.entry_points is None else project.entry_points
         self._replace_scripts(had.get("console_scripts", {}), entry_points.get("console_scripts", {}))
         contents = {
-            "METADATA": re.sub(r"(?m)^Version:.*", f"Version: {version}", text, count=1),
+            "METADATA": metadata,
             "entry_points.txt": "".join(
                 f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
                 for group, entries in entry_points.items()
@@ -146,10 +143,12 @@ class Install:
             yield source, project.folder
         for module in self._files:
             if module.suffix == ".so" or (module.suffix == ".py" and not editable):
-                packages = () if editable else reversed(module.parents)
-                top = next((part for part in packages if part / "__init__.py" in self._files), module)
+                top = module if editable else self._package_of(module)
                 places = [folder / top for folder in (project.sources, project.folder, project.folder / "lib")]
                 yield self.info.parent.resolve() / top, next(filter(Path.exists, places), places[0])
+
+    def _package_of(self, module: Path) -> Path:
+        return next((folder for folder in reversed(module.parents) if folder / "__init__.py" in self._files), module)
 
 
 def installs_of(projects: dict[str, Project], sites: Iterable[Path]) -> list[Install]:
@@ -178,11 +177,21 @@ def write_redirect(folder: Path, moves: dict[Path, Path]) -> None:
     plain = {str(old): str(new) for old, new in moves.items()}
     modules = {
         "_codex_worker_redirect": files(__package__).joinpath("redirect.py").read_text(),
-        "_codex_worker_moves": f"import _codex_worker_redirect as hook\nMOVES = {plain!a}\nhook.redirect(MOVES)\n",
+        "_codex_worker_moves": f"import _codex_worker_redirect as hook\nMOVES = {plain!a}\n"
+        "hook.redirect(MOVES)\nhook.avoid_unix_sockets()\n",
         "sitecustomize": "import _codex_worker_moves as m\nm.hook.redirect(m.MOVES)\nm.hook.run_next_sitecustomize()\n",
     }
     for name, text in modules.items():
         (folder / f"{name}.py").write_text(text)
+
+
+def _metadata(project: Project, model: Path | None) -> tuple[str, str]:
+    """The text of METADATA with the commit's version, and that version."""
+    text = model and (text_of(model / "METADATA") or text_of(model / "PKG-INFO"))
+    text = text or f"Metadata-Version: 2.1\nName: {project.name}\nVersion: 0\n"
+    found = re.search(r"(?m)^Version: *([\w.+!]+)", text)
+    version = project.version or (found[1] if found else "0")
+    return re.sub(r"(?m)^Version:.*", f"Version: {version}", text, count=1), version
 
 
 def _copy_version_files(site: Site, checkout: Tree, project: Project, users_own: Project) -> None:

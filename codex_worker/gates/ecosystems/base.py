@@ -1,1 +1,0 @@
-from codex_worker.toolchains.reading import modified_at as modified_at

@@ -1,1 +1,0 @@
-from codex_worker.gates.environment import Record as Record
