@@ -2,8 +2,10 @@
 
 import statistics
 import sys
+from dataclasses import replace
 
 from benchmarks.scratch import Scratch, scratch
+from codex_worker.records import Key
 from codex_worker.store import Store
 from codex_worker.testing import Turn
 
@@ -21,10 +23,11 @@ if __name__ == "__main__":
         for command in ("--help", "plan"):
             time_of(project, command, "codex-worker", command)
         project.run("codex-worker", "run", "T0")
-        time_of(project, "status", "codex-worker", "status")
+        for command in ("status", "wait", "show T0", "logs", "report", "run --dry-run"):
+            time_of(project, command, "codex-worker", *command.split())
         with Store(project.repo / ".git/codex-worker") as store:
             real = store.named("T0")
             for number in range(PAST_TASKS):
-                store.save(real.model_copy(update={"key": f"{number:012}", "id": f"P{number}"}))
-        time_of(project, f"status, {PAST_TASKS} past tasks", "codex-worker", "status")
-        time_of(project, f"status --json, {PAST_TASKS} past tasks", "codex-worker", "status", "--json")
+                store.save(replace(real, key=Key(f"{number:012}"), id=f"P{number}"))
+        for command in ("status", "status --json", "wait"):
+            time_of(project, f"{command}, {PAST_TASKS} past tasks", "codex-worker", *command.split())

@@ -9,7 +9,7 @@ import os
 import random
 
 from benchmarks.scratch import scratch
-from codex_worker.cli.skills import install_skills, skill_text
+from codex_worker.onboarding.skills import install_skills, skill_text
 from codex_worker.testing import Turn
 from tests.pm.claude import scripted_claude
 from tests.pm.manager import ultrawork

@@ -7,11 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from codex_worker.api.details import TaskDetails
+    from codex_worker.api.news import News
+    from codex_worker.api.orchestrator import Orchestrator, run
     from codex_worker.briefing.instructions import build_instructions
     from codex_worker.briefing.proof import Proof, agents_hash, verify_proof
     from codex_worker.errors import CodexWorkerError, SetupError
-    from codex_worker.pipeline.orchestrator import Orchestrator, run
     from codex_worker.pipeline.result import RunResult
+    from codex_worker.records import TaskRecord
     from codex_worker.review.answers import Clearance, Remark, Review, ReviewRequest
     from codex_worker.values import Finding
 
@@ -19,6 +22,7 @@ __all__ = [
     "Clearance",
     "CodexWorkerError",
     "Finding",
+    "News",
     "Orchestrator",
     "Proof",
     "Remark",
@@ -26,6 +30,8 @@ __all__ = [
     "ReviewRequest",
     "RunResult",
     "SetupError",
+    "TaskDetails",
+    "TaskRecord",
     "agents_hash",
     "build_instructions",
     "run",
@@ -33,11 +39,14 @@ __all__ = [
 ]
 
 _MODULES = {
+    "api.details": ["TaskDetails"],
+    "api.news": ["News"],
+    "api.orchestrator": ["Orchestrator", "run"],
     "briefing.instructions": ["build_instructions"],
     "briefing.proof": ["Proof", "agents_hash", "verify_proof"],
     "errors": ["CodexWorkerError", "SetupError"],
     "pipeline.result": ["RunResult"],
-    "pipeline.orchestrator": ["Orchestrator", "run"],
+    "records": ["TaskRecord"],
     "review.answers": ["Clearance", "Remark", "Review", "ReviewRequest"],
     "values": ["Finding"],
 }

@@ -12,12 +12,11 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 
+from codex_worker.api.logs import find_logs
 from codex_worker.cli.views.dashboard import draw
 from codex_worker.cli.views.model import RunView
 from codex_worker.cli.views.terminal import as_news
 from codex_worker.events import Event, RunStarted
-from codex_worker.repo.repository import Repository
-from codex_worker.store import Store
 
 IMAGES = Path(__file__).resolve().parent / "images"
 COLUMNS, CELL_WIDTH, LINE_HEIGHT, PADDING = 80, 9, 20, 20
@@ -33,8 +32,8 @@ def main() -> None:
         command = [sys.executable, "-m", "codex_worker"]
         subprocess.run([*command, "demo", "--keep", project], check=True, stdout=subprocess.DEVNULL)
 
-        with Store(Repository.locate(project).state_dir) as store:
-            html, lines = dashboard([event for _, event in store.events(1)])
+        night, _morning = find_logs(project, "T6")
+        html, lines = dashboard(list(night.events()))
         page.write_text(html)
         photograph(page, "dashboard.png", COLUMNS * CELL_WIDTH + 2 * PADDING, lines * LINE_HEIGHT + 2 * PADDING)
 

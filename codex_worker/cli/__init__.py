@@ -5,11 +5,14 @@ import gc
 import io
 import sys
 
-from codex_worker.errors import CodexWorkerError
+from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.text import printable
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        print("codex-worker: native Windows is not supported. Run it inside WSL 2 (`wsl --install`).", file=sys.stderr)
+        sys.exit(SetupError.exit_status)
     # Collecting during the imports and again at exit finds nothing, and takes a quarter of a short command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -22,3 +25,8 @@ def main() -> None:
     except CodexWorkerError as error:
         print(f"codex-worker: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except Exception as error:
+        from codex_worker.crashes import report_crash
+
+        print(f"codex-worker: {report_crash(error)}", file=sys.stderr)
+        sys.exit(1)

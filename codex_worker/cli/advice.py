@@ -1,9 +1,12 @@
 """Every stop names its next command."""
 
 import shlex
+from collections.abc import Iterable
+from dataclasses import replace
 
+from codex_worker.cli.run_options import as_arguments
 from codex_worker.options import RunOptions
-from codex_worker.records import TaskRecord
+from codex_worker.records import RunRecord, TaskRecord
 from codex_worker.text import printable
 
 
@@ -19,16 +22,22 @@ def next_command(record: TaskRecord, options: RunOptions | None = None, *, live:
             return command("show", record.id)
         case "failed" | "cancelled":
             return command("retry", record.id)
+        case "pending" if record.behind_holds:
+            return command("show", record.behind_holds[0])
         case _:
             return None if live else run_command(options or RunOptions())
 
 
 def run_command(options: RunOptions) -> str:
-    """The command that goes on with a run. A bare `run` could take other tasks, land elsewhere or skip the review."""
-    valued = {k: v for k, v in vars(options).items() if isinstance(v, str | int) and not isinstance(v, bool)}
-    words = [word for name, value in valued.items() for word in (f"--{name.replace('_', '-')}", str(value))]
-    flags = {"--no-plan-update": not options.update_plan, "--add-to-plan": options.add_to_plan}
-    return command("run", *options.tasks, *words, *(flag for flag, given in flags.items() if given))
+    """The command that resumes a run. A bare `run` could take other tasks, land elsewhere or skip the review."""
+    return command("run", *as_arguments(options))
+
+
+def allowing_known_failures(run: RunRecord, tasks: Iterable[TaskRecord]) -> str | None:
+    """The command that lands what only a red base has kept back, if that has kept anything back."""
+    if run.options.allow_known_failures or not any(task.reason == "base_red" for task in tasks):
+        return None
+    return run_command(replace(run.options, allow_known_failures=True))
 
 
 def command(*words: str) -> str:

@@ -1,33 +1,37 @@
 """Every command, option and line of help. Imports stay inside the commands, so that each pays only for itself."""
 
 from contextlib import suppress
+from operator import methodcaller
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from codex_worker.cli.run_options import given_options, takes_run_options
 from codex_worker.errors import CodexWorkerError
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
 
 
 def _known_ids(incomplete: str) -> list[str]:
-    from codex_worker.repo.repository import Repository
-    from codex_worker.store import Store
+    from codex_worker.api.status import read_status
 
-    with suppress(CodexWorkerError), Store(Repository.locate(Path.cwd()).state_dir) as store:
-        return [record.id for record in store.tasks() if record.id.startswith(incomplete)]
+    with suppress(CodexWorkerError):
+        return [record.id for record in read_status(Path.cwd()).tasks if record.id.startswith(incomplete)]
     return []
 
 
 _ID = Argument(metavar="ID", help="As `status` shows it.", autocompletion=_known_ids)
+_IDS = Argument(metavar="ID...", help="Ids as `status` shows them, or ranges.", autocompletion=_known_ids)
+_REFS = Argument(metavar="ID[@COMMIT]...", help="As `show` and `wait` give them.", autocompletion=_known_ids)
 Id = Annotated[str, _ID]
-Ids = Annotated[list[str], _ID]
 OptionalId = Annotated[str | None, _ID]
+Ids = Annotated[list[str], _IDS]
+OptionalIds = Annotated[list[str] | None, _IDS]
 Selection = Annotated[list[str] | None, Argument(metavar="ID", help="Ids, ranges or headings of the plan.")]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
-Detach = Annotated[bool, Option("--detach", help="Go on in the background; follow with `wait`.")]
+Detach = Annotated[bool, Option("--detach", help="Run in the background; follow with `wait`.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -55,53 +59,34 @@ def _root(
 
 
 @app.command()
+@takes_run_options
 def run(
-    ids: Selection = None,
-    task: Annotated[str | None, Option(metavar="TEXT", help="One task, which need not be in the plan.")] = None,
-    parallel: Annotated[int | None, Option(metavar="N", help="Workers at a time.")] = None,
-    codex: Annotated[bool, Option("--codex", help="No effect: lets `/ultrawork --codex` pass through.")] = False,
-    review: Annotated[Literal["none", "pm", "claude", "codex"] | None, Option(help="Who sees each change.")] = None,
-    role: Annotated[str | None, Option(metavar="NAME", help="The role of tasks that name none.")] = None,
-    branch: Annotated[str | None, Option(metavar="NAME", help="Land there, making it if need be.")] = None,
-    backend: Annotated[Literal["app-server", "exec", "mcp"] | None, Option(help="The way into Codex.")] = None,
-    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run the gates on this Ray cluster.")] = None,
-    token_budget: Annotated[int | None, Option(metavar="N", help="Stop after this many tokens.")] = None,
-    no_plan_update: Annotated[bool, Option("--no-plan-update", help="Leave the plan as it is.")] = False,
-    add_to_plan: Annotated[bool, Option("--add-to-plan", help="Add --task to the plan once it is done.")] = False,
+    *,
     detach: Detach = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would run, and change nothing.")] = False,
     as_json: Json = False,
+    codex: Annotated[bool, Option("--codex", help="No effect: lets `/ultrawork --codex` pass through.")] = False,
+    **values: Any,
 ) -> None:
     """Run open tasks, land them, and tick them.
 
     Exit status: 0 all done, 1 something failed or is blocked, 2 bad usage or set-up, 3 only reviews are outstanding,
-    130 interrupted. Running it again goes on from wherever it stopped.
+    130 interrupted. Running it again resumes wherever it stopped.
 
     \b
     Examples:
       codex-worker run
-      codex-worker run T1 2.1-2.4 "Phase 3" --branch feature
+      codex-worker run T1 2.1-2.4 "Phase 3"
       codex-worker run --task "Add a --quiet flag"
+      codex-worker run --branch feature --pr
       codex-worker run --review pm --detach
     """
-    from codex_worker.cli.dry_run import preview
+    from codex_worker.cli.dry_run import print_preview
     from codex_worker.cli.run import start
 
-    options: dict[str, Any] = {
-        "tasks": ids or (),
-        "task": task,
-        "parallel": parallel,
-        "review": review,
-        "role": role,
-        "branch": branch,
-        "backend": backend,
-        "cluster": cluster,
-        "token_budget": token_budget,
-        "update_plan": not no_plan_update,
-        "add_to_plan": add_to_plan,
-    }
+    options = given_options(values)
     if dry_run:
-        return preview(Path.cwd(), options, as_json)
+        return print_preview(Path.cwd(), options, as_json)
     raise typer.Exit(start(Path.cwd(), lambda o: o.run(), detach=detach, as_json=as_json, **options))
 
 
@@ -122,10 +107,10 @@ def status(
 
 @app.command()
 def wait(timeout: Annotated[float, Option(min=0, metavar="SECONDS", help="Give up after this long.")] = 540) -> None:
-    """Wait until a review is due or the run has ended."""
-    from codex_worker.cli.wait import wait_for_news
+    """Wait until a review is due, or the run has paused or ended."""
+    from codex_worker.cli.wait import print_news
 
-    wait_for_news(Path.cwd(), timeout)
+    print_news(Path.cwd(), timeout)
 
 
 @app.command()
@@ -166,10 +151,15 @@ def report(output: Annotated[Path | None, Option(metavar="FILE", help="Where to 
 
 
 @app.command()
-def approve(ids: Ids, detach: Detach = False, as_json: Json = False) -> None:
-    """Let held changes go on to the merge queue.
+def approve(ids: Annotated[list[str], _REFS], detach: Detach = False, as_json: Json = False) -> None:
+    """Let held changes land, with the work that waits behind them.
 
-    A live run takes the decision. With none, their run goes on, with its options.
+    With @COMMIT, a change that is no longer the one you read is refused. A live run takes the decision. With none,
+    their run resumes, with its options.
+
+    \b
+    Example:
+      codex-worker approve T1@3f9c2ab71e T3
     """
     from codex_worker.cli.run import start
 
@@ -179,7 +169,8 @@ def approve(ids: Ids, detach: Detach = False, as_json: Json = False) -> None:
 
 @app.command()
 def retry(
-    ids: Ids,
+    ids: OptionalIds = None,
+    failed: Annotated[bool, Option("--failed", help="Take every failed task.")] = False,
     feedback: Annotated[str | None, Option(metavar="TEXT", help="What the worker is told.")] = None,
     feedback_file: Annotated[Path | None, Option(metavar="FILE", help="The same, from a file.")] = None,
     detach: Detach = False,
@@ -188,8 +179,9 @@ def retry(
     """Send tasks back to their workers, with fresh attempts.
 
     \b
-    Example:
+    Examples:
       codex-worker retry T2 --feedback "Handle the empty list too"
+      codex-worker retry --failed
     """
     from codex_worker.cli.run import start
     from codex_worker.text import read_text
@@ -197,42 +189,57 @@ def retry(
     if feedback is not None and feedback_file:
         raise typer.BadParameter("Give --feedback or --feedback-file, not both.")
     text = read_text(feedback_file) if feedback_file else feedback or ""
-    said = f"Sent back {' '.join(ids)}."
-    raise typer.Exit(
-        start(Path.cwd(), lambda o: o.retry(*ids, feedback=text), detach=detach, as_json=as_json, confirmation=said)
-    )
+    named = ids or []
+    said = f"Sent back {' '.join(named) or 'the failed tasks'}."
+    action = methodcaller("retry", *named, feedback=text, failed=failed)
+    raise typer.Exit(start(Path.cwd(), action, detach=detach, as_json=as_json, confirmation=said))
 
 
 @app.command()
 def steer(task_id: Id, text: Annotated[str, Argument(metavar="TEXT", help="What the worker is told.")]) -> None:
     """Tell a worker something in the middle of its turn."""
-    from codex_worker.cli.chores import steer_worker
+    from codex_worker.cli.steer import steer_worker
 
     steer_worker(Path.cwd(), task_id, text)
 
 
 @app.command()
-def cancel(task_id: OptionalId = None) -> None:
-    """Cancel a task, or the live run. Work so far is kept."""
-    from codex_worker.cli.chores import cancel_work
+def cancel(ids: OptionalIds = None) -> None:
+    """Cancel tasks, or the live run. Work so far is kept."""
+    from codex_worker.cli.cancel import cancel_work
 
-    cancel_work(Path.cwd(), task_id)
+    cancel_work(Path.cwd(), ids or [])
+
+
+@app.command()
+def undo(ids: Ids) -> None:
+    """Revert landed tasks, and open them again in the plan.
+
+    The revert goes through the gates like any change. If other tasks build on these, nothing is changed.
+    """
+    from codex_worker.cli.undo import undo_tasks
+
+    undo_tasks(Path.cwd(), ids)
 
 
 @app.command("open")
 def open_(task_id: Id) -> None:
     """Get a worktree with a task's work, to edit by hand."""
-    from codex_worker.cli.chores import open_task
+    from codex_worker.cli.open import open_task
 
     open_task(Path.cwd(), task_id)
 
 
 @app.command()
-def plan(ids: Selection = None, as_json: Json = False) -> None:
+def plan(
+    ids: Selection = None,
+    plan_file: Annotated[str | None, Option("--plan", metavar="FILE", help="The plan to read.")] = None,
+    as_json: Json = False,
+) -> None:
     """Show the plan's tasks and the order they would run in."""
     from codex_worker.cli.plan import show_plan
 
-    show_plan(Path.cwd(), ids or [], as_json)
+    show_plan(Path.cwd(), ids or [], as_json, plan_file)
 
 
 @app.command()
@@ -264,7 +271,7 @@ def init() -> None:
 
 @app.command()
 def doctor() -> None:
-    """Check that a run would work here, and say how to mend it."""
+    """Check that a run would work here, and say how to fix it."""
     from codex_worker.cli.doctor import examine
 
     raise typer.Exit(examine(Path.cwd()))
@@ -285,6 +292,6 @@ def clean(
     unlanded: Annotated[bool, Option("--unlanded", help="Also drop the work of tasks that have not landed.")] = False,
 ) -> None:
     """Free worktrees and old logs."""
-    from codex_worker.cli.chores import clean_up
+    from codex_worker.cli.clean import clean_up
 
     clean_up(Path.cwd(), unlanded)

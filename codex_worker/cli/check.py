@@ -1,26 +1,24 @@
 """`codex-worker check`."""
 
-import sys
 import textwrap
 from pathlib import Path
 
+from codex_worker.cli.progress import print_gate_progress
 from codex_worker.cli.signals import until_signalled
+from codex_worker.cli.views.notes import Note, as_lines
 from codex_worker.cli.views.words import counted
-from codex_worker.events import Event, GateEnded, GateStarted
-from codex_worker.pipeline.check import check
+from codex_worker.pipeline.check import CheckResult, check
 from codex_worker.text import one_line, printable
+
+_PASSED_TESTS = {"gates": {"__all__": {"tests": {"passed"}}}}  # there may be a hundred thousand
 
 
 def check_range(folder: Path, base: str, head: str, as_json: bool) -> int:
-    result = until_signalled(lambda: check(folder, base, head, _print_progress))
+    result = until_signalled(lambda: check(folder, base, head, print_gate_progress))
     if as_json:
-        print(result.model_dump_json())
+        print(result.model_dump_json(exclude=_PASSED_TESTS))
         return result.exit_status
-    for gate in result.gates:
-        if not gate.passed:
-            print(f"\n{one_line(gate.name)} failed:\n{_indented(gate.output)}")
-    if result.advice:
-        print(f"\n{result.advice}")
+    _print_gates(result)
     for finding in result.findings:
         print(f"\n{one_line(str(finding), 500)}")
         if finding.evidence:
@@ -36,11 +34,19 @@ def check_range(folder: Path, base: str, head: str, as_json: bool) -> int:
     return result.exit_status
 
 
-def _print_progress(event: Event) -> None:
-    if isinstance(event, GateStarted | GateEnded):
-        name = f"{event.gate} (with the base's tests)" if event.purpose == "replay" else event.gate
-        news = f"{event.outcome} in {event.seconds:.1f} s" if isinstance(event, GateEnded) else "started"
-        print(one_line(f"{name}: {news}"), file=sys.stderr)
+def _print_gates(result: CheckResult) -> None:
+    for gate in result.gates:
+        if not gate.passed:
+            print(f"\n{one_line(gate.name)} failed:\n{_indented(gate.output)}")
+    notes = [
+        Note("Newly failing:", result.new_failures),
+        Note("Failing on the base too:", result.base_failures),
+        Note("Flaky (failed, then passed on the same tree):", result.flaky),
+    ]
+    if lines := as_lines([note for note in notes if note.items]):
+        print("", *lines, sep="\n")
+    if result.advice:
+        print(f"\n{result.advice}")
 
 
 def _indented(text: str) -> str:

@@ -11,31 +11,39 @@ import anyio
 
 from codex_worker.cli.run import start
 from codex_worker.cli.views.output import say
+from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.repo.git import Git
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import remove
 from codex_worker.testing import ScriptedModel
-from codex_worker.testing.demo import project_files, script
+from codex_worker.testing.demo import HELD_TASK, project_files, script
 
 INTRODUCTION = """\
 This demo needs no account and no network: the model is scripted.
-Codex, its sandbox, git and the tests are real. Two workers will slip:
-T2 gives a wrong hash for AGENTS.md, and T3 hands in code that fails its test.
-"""
+Codex, its sandbox, git and the tests are real. It is a night in miniature:
+  T1 meets a flaky test, and is not blamed.
+  T2 stops half way, and is told to finish.
+  T3 hands in code that fails its test, and is sent back.
+  T6 edits CI, so a person must approve it. T7 is built on it meanwhile.
+
+$ codex-worker run"""
+ONLY_REVIEWS_LEFT = 3
 _GIT_CONFIG = "[user]\nname = codex-worker demo\nemail = demo@example.invalid\n"
 _KEPT_VARIABLES = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "COLORTERM", "NO_COLOR", "LD_LIBRARY_PATH")
 
 
 def run_demo(keep: Path | None) -> int:
+    files = project_files(sandbox=_users_sandbox())
     with tempfile.TemporaryDirectory(prefix="codex-worker-demo-") as folder, ScriptedModel(script()) as model:
         scratch = Path(folder).resolve()
         project = _empty_folder(keep or scratch / "tally")
-        with _environment(_scratch_variables(scratch, model)):
+        (project / ".flake").mkdir()
+        with _environment(_scratch_variables(scratch, model) | {"FLAKE_MARK": str(project / ".flake" / "failed")}):
             git = Git(project)
-            anyio.run(_create, git)
+            anyio.run(_create, git, files)
             say(INTRODUCTION)
-            status = start(project, lambda orchestrator: orchestrator.run())
+            status = _run_and_approve(project)
             say(f"\n$ cat Plans.md\n{(project / 'Plans.md').read_text()}")
             say(f"$ git log --oneline\n{anyio.run(git, 'log', '--oneline', '--no-decorate')}\n")
             remove(Repository.locate(project).cache_dir)
@@ -46,6 +54,22 @@ def run_demo(keep: Path | None) -> int:
         say("The project is gone again. To keep it: codex-worker demo --keep FOLDER")
     say("To start on a repository of your own: codex-worker init")
     return status
+
+
+def _users_sandbox() -> str:
+    """The one setting that the demo takes from the current folder, as the remedy for a broken sandbox names it."""
+    try:
+        return Config.load(Path.cwd()).sandbox
+    except SetupError:
+        return Config().sandbox
+
+
+def _run_and_approve(project: Path) -> int:
+    status = start(project, lambda orchestrator: orchestrator.run())
+    if status != ONLY_REVIEWS_LEFT:
+        return status
+    say(f"\nIn the morning, one command lands the rest, with no call to a model.\n\n$ codex-worker approve {HELD_TASK}")
+    return start(project, lambda orchestrator: orchestrator.approve(HELD_TASK))
 
 
 def _empty_folder(path: Path) -> Path:
@@ -92,8 +116,8 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-async def _create(git: Git) -> None:
-    for name, text in project_files().items():
+async def _create(git: Git, files: dict[str, str]) -> None:
+    for name, text in files.items():
         (git.folder / name).parent.mkdir(exist_ok=True)
         (git.folder / name).write_text(text)
     await git("init", "--initial-branch=main")

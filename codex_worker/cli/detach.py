@@ -2,17 +2,17 @@
 
 import json
 import os
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from codex_worker.crashes import report_crash
 from codex_worker.errors import CodexWorkerError
 
 Job = Callable[[Callable[[], None]], None]
 
 
-def detached(job: Job, crash_log: Path) -> None:
+def detached(job: Job, log_folder: Path) -> None:
     """Return once `job` calls its argument, or ends. An error before that is raised here, as if it were ours."""
     reading, writing = os.pipe()
     if child := os.fork():
@@ -29,12 +29,12 @@ def detached(job: Job, crash_log: Path) -> None:
         os.close(reading)
         os.setsid()
         if not os.fork():
-            _serve(job, writing, crash_log)
+            _serve(job, writing, log_folder)
     finally:
         os._exit(0)
 
 
-def _serve(job: Job, pipe: int, crash_log: Path) -> None:
+def _serve(job: Job, pipe: int, log_folder: Path) -> None:
     def answer(status: int = 0, message: str = "") -> None:
         with suppress(BrokenPipeError):  # only the first answer is heard
             os.write(pipe, json.dumps([status, message]).encode() + b"\n")
@@ -47,6 +47,5 @@ def _serve(job: Job, pipe: int, crash_log: Path) -> None:
         answer()
     except CodexWorkerError as error:
         answer(error.exit_status, str(error))
-    except Exception:
-        answer(1, traceback.format_exc())
-        crash_log.write_text(traceback.format_exc())
+    except Exception as error:
+        answer(1, report_crash(error, log_folder))

@@ -5,17 +5,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 
 from codex_worker.cli.views import lines
 from codex_worker.cli.views.output import say
-from codex_worker.events import Emit, Event, RunStarted
-from codex_worker.repo.repository import Repository
-from codex_worker.store import Store
+from codex_worker.events import Emit, Event, GateEnded, GateStarted, RunStarted
+from codex_worker.text import one_line
 
 
 @contextmanager
-def showing_progress(as_json: bool, folder: Path, *, for_a_run: bool = True) -> Iterator[Emit]:
+def showing_progress(as_json: bool, *, for_a_run: bool = True) -> Iterator[Emit]:
     """Yields the listener. Nothing is printed before its first event.
 
     A run goes on when its reader leaves. A command that only watches one ends, like any other in a pipe.
@@ -29,17 +27,13 @@ def showing_progress(as_json: bool, folder: Path, *, for_a_run: bool = True) -> 
     if as_json or not (sys.stdout and sys.stdout.isatty()) or os.environ.get("TERM") in ("dumb", "unknown"):
         yield print_line
     else:
-        with _dashboard(folder) as listener:
+        with _dashboard() as listener:
             yield listener
 
 
 @contextmanager
-def _dashboard(folder: Path) -> Iterator[Emit]:
+def _dashboard() -> Iterator[Emit]:
     terminal = None
-
-    def title_of(task_id: str) -> str:
-        with Store(Repository.locate(folder).state_dir) as store:
-            return store.named(task_id).title
 
     def hear(event: Event) -> None:
         nonlocal terminal
@@ -48,8 +42,16 @@ def _dashboard(folder: Path) -> Iterator[Emit]:
         elif isinstance(event, RunStarted):
             from codex_worker.cli.views.terminal import Terminal  # rich is slow to import
 
-            terminal = Terminal(event, title_of)
+            terminal = Terminal(event)
             stack.callback(terminal.close)
 
     with ExitStack() as stack:
         yield hear
+
+
+def print_gate_progress(event: Event) -> None:
+    """For the commands that run gates outside a run. It goes to stderr, so that stdout has only their result."""
+    if isinstance(event, GateStarted | GateEnded):
+        name = event.gate + lines.MANNERS.get(event.purpose, "")
+        news = f"{event.outcome} in {event.seconds:.1f} s" if isinstance(event, GateEnded) else "started"
+        print(one_line(f"{name}: {news}"), file=sys.stderr)

@@ -1,24 +1,18 @@
 """`codex-worker show`: one task's verdict and next command, and as much of the evidence as fits."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+import anyio
+
+from codex_worker.api.details import DetailsReader, TaskDetails
 from codex_worker.cli.advice import next_command
-from codex_worker.cli.briefs import (
-    Brief,
-    cause_of,
-    clip,
-    findings_of,
-    how_to_decide,
-    quoted,
-    with_detach,
-    with_evidence,
-)
-from codex_worker.cli.dossiers import Dossiers
-from codex_worker.options import RunOptions
+from codex_worker.cli.briefs import Brief, cause_of, clip, context_of, how_to_decide, quoted, with_detach, with_evidence
+from codex_worker.cli.review_file import write_review_file
+from codex_worker.cli.views.notes import run_notes
 from codex_worker.records import TaskRecord
-from codex_worker.repo.repository import Repository
-from codex_worker.store import Store
 from codex_worker.text import one_line
+from codex_worker.values import Finding
 
 FINDING_BYTES = 300
 PARAGRAPH_BYTES = 1200
@@ -26,42 +20,59 @@ MAX_EVIDENCE_LINES = 60
 
 
 def show_task(folder: Path, task_id: str) -> None:
-    repo = Repository.locate(folder)
-    with Store(repo.state_dir) as store:
-        record, last = store.named(task_id), store.run()
-        run = store.run(record.runs[-1])
-        assert run and last
-        step = _next_step(record, run.options, live=store.is_live() and record.key in last.keys)
-        brief = Brief(_verdict(record), f"Next: {step}", str(Dossiers(repo, store).write(record)))
-    lines = [*_findings(record, brief), *_particulars(record)]
+    details = anyio.run(DetailsReader(folder).named, task_id)
+    brief = Brief(_verdict(details), f"Next: {_next_step(details)}", write_review_file(details))
+    brief.add(*context_of(details))
+    lines = [*_findings(details.findings, brief), *_particulars(details.record)]
     shown = brief.add_while_room([line] for line in lines)
+    if details.record.state != "done":
+        brief.add_notes(run_notes(details.run, [], live=details.live))
     brief.print("" if shown == len(lines) else "The rest is in the file.")
 
 
-def _verdict(record: TaskRecord) -> str:
-    why = f" ({record.reason})" if record.reason else f" (landed as {record.landed[:10]})" if record.landed else ""
-    return f"{record.state.upper()}{why} {record.id}: {clip(one_line(record.title), 150)}"
+def _verdict(details: TaskDetails) -> str:
+    record = details.record
+    state = record.state.upper()
+    if record.reason:
+        state += f" ({record.reason})"
+    elif record.landed:
+        state += f" (landed as {record.landed[:10]})"
+    name = record.id if record.state == "done" else details.ref
+    return f"{state} {name}: {clip(one_line(record.title), 150)}"
 
 
-def _next_step(record: TaskRecord, options: RunOptions, *, live: bool) -> str:
-    if record.state == "review":
-        return f"read the file, then {how_to_decide(record.id)}"
-    if not (step := next_command(record, options, live=live)):
-        return "nothing." if record.state == "done" else "`codex-worker wait`"
-    if record.state == "blocked":
-        return f"once the cause is mended, {with_detach(step)}"
-    return with_detach(f"{step} --feedback 'TEXT'" if record.state == "failed" else step)
+def _next_step(details: TaskDetails) -> str:
+    record = details.record
+    step = next_command(record, details.run.options, live=details.live)
+    match record.state:
+        case "done":
+            return "nothing."
+        case "review":
+            return f"read the file, then {how_to_decide(details.ref, record.id)}"
+        case _ if step is None:
+            return "`codex-worker wait`"
+        case "pending" if record.behind_holds:
+            return f"`{step}`"
+        case "blocked":
+            return f"once the cause is fixed, {with_detach(step)}"
+        case "failed":
+            return with_detach(f"{step} --feedback 'TEXT'")
+        case _:
+            return with_detach(step)
 
 
-def _findings(record: TaskRecord, brief: Brief) -> list[str]:
+def _findings(findings: Sequence[Finding], brief: Brief) -> list[str]:
     """Every finding is named before any gets room for its evidence, so that a long one cannot crowd out the rest."""
-    blocks = [[clip(line, FINDING_BYTES) for line in with_evidence(finding)] for finding in findings_of(record)]
-    for depth in range(MAX_EVIDENCE_LINES, 0, -1):
-        cut = ", with their evidence cut short" if any(block[depth:] for block in blocks) else ""
+    if not findings:
+        return []
+    blocks = [[clip(line, FINDING_BYTES) for line in with_evidence(finding)] for finding in findings]
+    longest = max(map(len, blocks))
+    for depth in range(min(longest, MAX_EVIDENCE_LINES), 0, -1):
+        cut = ", with their evidence cut short" if depth < longest else ""
         lines = [f"Findings ({len(blocks)}){cut}:", *(line for block in blocks for line in block[:depth])]
         if brief.has_room(*lines):
             break
-    return lines if blocks else []
+    return lines
 
 
 def _particulars(record: TaskRecord) -> list[str]:

@@ -2,71 +2,85 @@
 
 import json
 import time
-from functools import cache
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from codex_worker.api.status import Status, read_status
 from codex_worker.cli.advice import next_command, run_command
-from codex_worker.cli.views.listing import Advise, list_tasks
-from codex_worker.cli.views.words import counted, duration, run_state, tally
+from codex_worker.cli.views.listing import list_tasks
+from codex_worker.cli.views.notes import as_lines, run_notes
+from codex_worker.cli.views.words import counted, duration, tally
 from codex_worker.records import RunRecord, TaskRecord
-from codex_worker.repo.repository import Repository
-from codex_worker.store import Store, as_plain_data
+from codex_worker.store import as_plain_data
 from codex_worker.text import one_line
-
-_TASK_FIELDS = {"id", "title", "state", "reason", "detail", "turns", "attempts", "usage", "landed"}
 
 
 def show_status(folder: Path, watch: bool, as_json: bool) -> None:
-    state_dir = Repository.locate(folder).state_dir
     if watch:
-        _watch(folder, state_dir, as_json)
+        _watch(folder, as_json)
         if as_json:
             return
-    with Store(state_dir) as store:
-        # A run may begin or end as we look, and neither must be taken for a death.
-        was_live, run, tasks = store.is_live(), store.run(), store.tasks()
-        live = was_live or store.is_live()
-        run_of = cache(store.run)
-
-        def advise(record: TaskRecord) -> str | None:
-            if record.state == "done":
-                return None
-            its_run = run_of(record.runs[-1])
-            return next_command(record, its_run.options if its_run else None, live=live and its_run == run)
-
-        print(_as_json(run, live, tasks, advise) if as_json else _as_text(run, live, tasks, advise))
+    status = read_status(folder)
+    print(_as_json(status) if as_json else _as_text(status))
 
 
-def _watch(folder: Path, state_dir: Path, as_json: bool) -> None:
+def _watch(folder: Path, as_json: bool) -> None:
+    from codex_worker.api.logs import last_log
     from codex_worker.cli.progress import showing_progress
-    from codex_worker.cli.views.feed import follow_events
 
-    with Store(state_dir) as store, showing_progress(as_json, folder, for_a_run=False) as listener:
-        run = store.run()
-        if run and (as_json or (run.ended is None and store.is_live())):
-            for batch in follow_events(store, run.id):
-                for event in batch:
-                    listener(event)
-
-
-def _as_json(run: RunRecord | None, live: bool, tasks: list[TaskRecord], advise: Advise) -> str:
-    listed = [
-        {k: v for k, v in as_plain_data(task).items() if k in _TASK_FIELDS}
-        | {"run": task.runs[-1], "next": advise(task)}
-        for task in tasks
-    ]
-    about = run and as_plain_data(run) | {"state": run_state(run, live=live)}
-    return json.dumps({"run": about, "tasks": listed})
+    log = last_log(folder)
+    if not log or not (as_json or log.state() == "live"):
+        return
+    with showing_progress(as_json, for_a_run=False) as listener:
+        for batch in log.follow():
+            for event in batch:
+                listener(event)
 
 
-def _as_text(run: RunRecord | None, live: bool, tasks: list[TaskRecord], advise: Advise) -> str:
-    if not run:
+def _next_command(status: Status, task: TaskRecord) -> str | None:
+    live = status.live and status.is_in_last_run(task)
+    return next_command(task, status.options.get(task.runs[-1]), live=live)
+
+
+def _as_json(status: Status) -> str:
+    run = None
+    if status.run:
+        run = as_plain_data(status.run) | {"state": status.state}
+        del run["options"], run["keys"]
+    return json.dumps({"run": run, "tasks": [_task_as_json(status, task) for task in status.tasks]})
+
+
+def _task_as_json(status: Status, task: TaskRecord) -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "title": task.title,
+        "state": task.state,
+        "reason": task.reason,
+        "detail": task.detail,
+        "turns": task.turns,
+        "attempts": task.attempts,
+        "usage": task.usage.model_dump(),
+        "commit": task.work.commit if task.work else None,
+        "built_on": task.work.built_on if task.work else (),
+        "waits_for": task.waits_for,
+        "behind_holds": task.behind_holds,
+        "landed": task.landed,
+        "run": task.runs[-1],
+        "next": _next_command(status, task),
+    }
+
+
+def _as_text(status: Status) -> str:
+    if not (run := status.run):
         return "No run yet. `codex-worker plan` shows the open tasks, and `codex-worker run` takes them."
-    shown = [task for task in tasks if task.state != "done" or task.runs[-1] == run.id]
-    counts = [tally(task.state for task in shown) or "The last run has no tasks to show"]
-    if earlier := len(tasks) - len(shown):
-        counts.append(f"{counted(earlier, 'task')} done in earlier runs")
-    return "\n".join([*list_tasks(shown, advise), "", f"{'; '.join(counts)}.", _about(run, live)]).lstrip("\n")
+    shown = [task for task in status.tasks if task.state != "done" or status.is_in_last_run(task)]
+    counts = tally(task.state for task in shown) or "The last run has no tasks to show"
+    if earlier := len(status.tasks) - len(shown):
+        counts += f"; {counted(earlier, 'task')} done in earlier runs"
+    listing = list_tasks(shown, partial(_next_command, status))
+    notes = as_lines(run_notes(run, shown, live=status.state == "live"))
+    return "\n".join([*listing, "", *notes, f"{counts}.", _about(run, status.live)]).lstrip("\n")
 
 
 def _about(run: RunRecord, live: bool) -> str:
@@ -76,4 +90,4 @@ def _about(run: RunRecord, live: bool) -> str:
         return f"{name} ended {duration(time.time() - run.ended)} ago with status {run.exit_status}.{stopped}"
     if live:
         return f"{name} has been live for {duration(time.time() - run.started)}. Follow it: codex-worker status --watch"
-    return f"{name} died, so nothing is working. No work is lost. To go on: {run_command(run.options)}"
+    return f"{name} died, so nothing is working. No work is lost. To resume: {run_command(run.options)}"

@@ -9,36 +9,44 @@ from codex_worker.testing.script import Turn
 
 # Each has a template in `demo/project`, where a name starts with no dot, as packaging would leave such a file out.
 _FILES = (
-    *(".gitignore", "AGENTS.md", "Plans.md", "codex-worker.toml"),
+    *(".gitignore", "AGENTS.md", "Plans.md", "codex-worker.toml", "run_tests.py"),
     *("tally/__init__.py", "tests/__init__.py", "tests/test_tally.py"),
 )
 # For the eye. It is JavaScript, so that it is part of no command that the dashboard shows.
 _PAUSE = "await new Promise(resume => setTimeout(resume, 900));"
+HELD_TASK = "T6"
 
 
-def project_files() -> dict[str, str]:
-    return {path: render(f"demo/project/{path.removeprefix('.')}.j2", None) for path in _FILES}
+def project_files(sandbox: str) -> dict[str, str]:
+    return {path: render(f"demo/project/{path.removeprefix('.')}.j2", None, sandbox=sandbox) for path in _FILES}
 
 
 def script() -> dict[str, list[Turn]]:
-    """T2 guesses its hash at first, and T3 hands in a bug without having run its tests."""
+    """T2 stops half way, T3 hands in a bug without having run its tests, and T6 edits a protected file."""
     return {
         "Parse amounts": [
             _turn("Added `parse_amount`.", _run("cat tally/__init__.py"), _edit("parse"), _test("parse")),
         ],
         "Format cents": [
-            _Stepwise("cat AGENTS.md", "Added `as_dollars`.", "wrong", think=0.5, steps=(_edit("display"),)),
-            _turn("Added `as_dollars`, and read AGENTS.md properly this time.", _test("display")),
+            _turn("Added `as_dollars`.", _edit("display"), status="partial: it has no test yet"),
+            _turn("Added the test of `as_dollars`.", _edit("display-test"), _test("display")),
         ],
         "Split a bill": [
             _turn("Added `split`.", _run("ls tally tests"), _edit("split")),
-            _turn("Added `split`. The first people pay the odd cents.", _edit("split-mended"), _test("split")),
+            _turn("Added `split`. The first people pay the odd cents.", _edit("split-fixed"), _test("split")),
         ],
         "Add a tip": [
             _turn("Added `with_tip`.", _run("git log --oneline"), _run("ls tally tests"), _edit("tip"), _test("tip")),
         ],
         "Add the command line": [
             _turn("Added `python -m tally`.", _edit("command"), _run("python -m tally 100 3 --tip 15")),
+        ],
+        "Run the tests in CI": [
+            _turn("Added a workflow.", _edit("ci")),
+            _turn("The workflow stays: it is what the task asks for."),
+        ],
+        "Write the README": [
+            _turn("Added README.md.", _run("cat .github/workflows/test.yml"), _edit("readme")),
         ],
     }
 
@@ -54,8 +62,8 @@ class _Stepwise(Turn):
         return call | {"input": "\n".join([call["input"], *self.steps])}
 
 
-def _turn(say: str, *steps: str) -> Turn:
-    return _Stepwise(say=say, think=0.5, steps=steps)
+def _turn(say: str, *steps: str, status: str = "done") -> Turn:
+    return _Stepwise(say=say, status=status, think=0.5, steps=steps)
 
 
 def _run(command: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from codex_worker.cli.skills import claude_checks, install_skills
+from codex_worker.onboarding.skills import claude_checks, install_skills
 from tests.pm.claude import Call, bash, cli, read
 from tests.pm.manager import manage, ultrawork
 from tests.project import makes
@@ -21,7 +21,7 @@ def test_ultrawork_sends_one_change_back_and_ticks_the_plan(project, claude):
     project.create(script, gate="true", tags={"T3": "depends:T1"})
     install_skills(project.root)
     feedback = "b says `sloppy`; it's $(wrong). 直してください"
-    claude.script = lambda prompt: ultrawork(prompt, lambda dossier: feedback if "+sloppy" in dossier else None)
+    claude.script = lambda prompt: ultrawork(prompt, lambda file: feedback if "+sloppy" in file else None)
 
     result = claude.run(project.root, "/ultrawork --codex --parallel 3")
 

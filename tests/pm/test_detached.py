@@ -31,8 +31,9 @@ def test_a_run_outlives_its_caller_is_not_started_twice_and_can_be_steered(proje
     assert "codex-worker wait" in project.cw("run", "--review", "pm", "--detach", expect=2).stderr
     project.cw("steer", "T1", "Mind the gap.")
     go.set()
-    assert "+made" in Path(held(project.cw("wait").stdout)["T1"]).read_text()
-    project.cw("approve", "T1", "--detach")
+    [(ref, path)] = held(project.cw("wait").stdout).items()
+    assert "+made" in Path(path).read_text()
+    project.cw("approve", ref, "--detach")
     assert project.cw("wait").stdout.startswith("DONE: ") and project.ticked() == ["T1"]
     [turn] = project.turns("T1")
     assert turn.steered == ("Mind the gap.",)
@@ -48,3 +49,24 @@ def test_a_held_change_shows_its_replay_and_can_be_set_aside(project):
         assert part in shown
     project.cw("cancel", "T1")
     assert project.cw("wait").stdout.startswith("ENDED: ") and not project.ticked()
+
+
+def test_the_pm_reviews_a_whole_chain_before_any_of_it_lands(project):
+    script = {"T1": [makes("a", "sloppy"), makes("a", "tidy")], "T2": [makes("b")], "T3": [makes("c")]}
+    project.create(script, gate="true", tags={"T2": "depends:T1", "T3": "depends:T2"})
+    project.cw("run", "--review", "pm", expect=3)
+    news = project.cw("wait").stdout
+    first, second, third = held(news)
+    assert "waits for the approval of T1" in news and "+sloppy" not in Path(held(news)[second]).read_text()
+
+    project.cw("approve", second, third, expect=3)
+    assert "approving it releases 2 tasks: T2, T3" in project.cw("wait").stdout
+    project.cw("retry", "T1", "--feedback", "Tidy up.", expect=3)
+    assert "has changed" in project.cw("approve", first, expect=2).stderr
+
+    [(revised, path)] = held(project.cw("wait").stdout).items()
+    for part in ("FEEDBACK IN ROUND 1\n> Tidy up.", "THIS IS ROUND 2", "> -sloppy\n> +tidy", "GATES\n> test"):
+        assert part in Path(path).read_text()
+    project.cw("approve", revised)
+    assert project.ticked() == ["T1", "T2", "T3"] and [len(project.turns(name)) for name in script] == [2, 1, 1]
+    assert f"T3 {project.git('rev-parse', 'main')[:7]}" in project.cw("wait").stdout

@@ -4,14 +4,16 @@ import re
 import shlex
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import typer
 import yaml
 
+from codex_worker.api.news import NewsKind
 from codex_worker.cli.app import app
-from codex_worker.cli.skills import SKILLS, claude_checks, install_skills, skill_text
 from codex_worker.errors import SetupError
+from codex_worker.onboarding.skills import SKILLS, claude_checks, install_skills, skill_text
 from codex_worker.plan import PlanFile
 
 REPOSITORY = Path(__file__).parents[2]
@@ -47,7 +49,7 @@ def test_every_command_and_option_that_a_skill_names_exists(name):
     assert len(commands) > 10
     for program, command, *words in map(shlex.split, commands):
         assert program == "codex-worker" and {word for word in words if word.startswith("--")} <= options_of(command)
-    assert set(re.findall(r"(?<!-)--[a-z][a-z-]+", text)) <= options_of("run") | options_of("retry")
+    assert set(re.findall(r"(?<!-)--[a-z][a-z-]+", text)) <= options_of("run") | options_of("retry") | {"--watch"}
 
 
 @pytest.mark.parametrize("name", SKILLS)
@@ -66,8 +68,13 @@ def test_the_description_asks_for_implementing_and_rules_out_reviewing():
 def test_the_task_that_ultrawork_shows_is_read_as_meant(tmp_path):
     sample = re.search(r"```markdown\n(.*?)```", skill_text("ultrawork"), re.DOTALL)[1]
     (tmp_path / "Plans.md").write_text(f"- [ ] T1: First\n{sample}")
-    task = PlanFile(tmp_path / "Plans.md").read().by_id["T2"]
+    _, task, deploy = PlanFile(tmp_path / "Plans.md").read().tasks
     assert (task.open, task.depends, task.owns) == (True, ("T1",), ("src/orders/**",))
+    assert task.verify == ("pytest tests/test_orders.py",) and deploy.manual
+
+
+def test_the_skills_say_what_to_do_on_each_word_of_wait():
+    assert all(f"| `{kind.upper()}` |" in skill_text(name) for kind in get_args(NewsKind) for name in SKILLS)
 
 
 def test_the_plugin_agrees_with_its_source():

@@ -2,7 +2,9 @@
 
 import re
 import threading
+import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,14 +13,14 @@ from hypothesis import strategies as st
 
 from codex_worker.cli.briefs import LEGEND, clip
 from codex_worker.cli.show import show_task
-from codex_worker.cli.wait import wait_for_news
+from codex_worker.cli.wait import print_news
 from codex_worker.errors import SetupError
 from codex_worker.events import Notice
 from codex_worker.options import RunOptions
 from codex_worker.plan import PlanFile
-from codex_worker.records import TaskRecord, Work
+from codex_worker.records import ReviewRound, TaskRecord, Work
 from codex_worker.store import Store
-from codex_worker.values import Finding
+from codex_worker.values import Finding, Pause
 from tests.pm.manager import held
 
 REPLAY = Finding(
@@ -38,19 +40,19 @@ class Desk:
         self.work = Work(base=base, commit=checkout.commit({"a.py": "x = 2\n++ y\n"}))
 
     def run(self, tasks, options=None, **ending):
-        """Store a run of `tasks`, each given as its fields by its id."""
+        """Store a run of `tasks`, each given by its id, as the fields of its record and its work."""
         run = self.store.begin_run(options or RunOptions(review="pm"), "main")
         keys = {name: f"{run.id:04}{number:08}" for number, name in enumerate(tasks)}
         keys |= {task.id: task.key for task in PlanFile(self.root / "Plans.md").read().tasks if task.id in tasks}
         for name, fields in tasks.items():
-            work = self.work.model_copy(update={"findings": tuple(fields.get("findings", ()))})
-            self.store.save(
-                TaskRecord(**{"title": "Count", **fields}, key=keys[name], id=name, runs=(run.id,), work=work)
-            )
-        return self.store.save_run(run.model_copy(update={"keys": tuple(keys.values()), "ended": 1.0} | ending))
+            of_work = {key: tuple(value) for key, value in fields.items() if hasattr(self.work, key)}
+            own = {"title": "Count"} | {key: value for key, value in fields.items() if key not in of_work}
+            work = replace(self.work, **of_work)
+            self.store.save(TaskRecord(**own, key=keys[name], id=name, runs=(run.id,), work=work))
+        return self.store.save_run(replace(run, **{"keys": tuple(keys.values()), "ended": 1.0} | ending))
 
     def wait(self, timeout=60):
-        wait_for_news(self.root, timeout)
+        print_news(self.root, timeout)
         return self._printed()
 
     def show(self, name="T1"):
@@ -74,7 +76,7 @@ def file_of(text):
 
 
 def test_with_no_run_wait_returns_and_leaves_no_state(checkout, capsys):
-    wait_for_news(checkout.root, 60)
+    print_news(checkout.root, 60)
     assert capsys.readouterr().out.startswith("IDLE: ") and not (checkout.root / ".git/codex-worker").exists()
     with pytest.raises(SetupError, match="No run has had"):
         show_task(checkout.root, "T1")
@@ -109,7 +111,7 @@ def test_wait_outlasts_a_live_run_whatever_an_earlier_run_left_in_review(desk):
 
 
 @pytest.mark.parametrize(("ended", "word"), [(None, "died"), (1.0, "ended early")])
-def test_a_run_that_stopped_goes_on_with_its_own_options(desk, ended, word):
+def test_a_run_that_stopped_resumes_with_its_own_options(desk, ended, word):
     desk.run({"T1": {"state": "checking"}}, RunOptions(tasks=("Phase 1",), review="pm", branch="x"), ended=ended)
     for text in (desk.wait(), desk.show()):
         assert "`codex-worker run 'Phase 1' --review pm --branch x --detach`" in text
@@ -121,6 +123,87 @@ def test_after_a_run_with_nothing_to_do_wait_does_not_ask_for_another(desk):
     desk.run({}, exit_status=0)
     news = desk.wait()
     assert news.startswith("DONE: the run found no open task") and "T2 is still held" in news and "T3 has an" in news
+
+
+def pause(*, since=0, resets_in=None):
+    now = time.time()
+    resets_at = resets_in and now + resets_in
+    return Pause(
+        cause="model", why="Spent.", since=now - since, next_try=now + 2, gives_up=now + 43200, resets_at=resets_at
+    )
+
+
+def test_a_long_pause_ends_one_wait_and_no_more(desk):
+    desk.run({"T1": {"state": "pending"}}, ended=None, pauses=(pause(resets_in=7200),))
+    with ExitStack() as live:
+        live.enter_context(desk.store.lock())
+        told = desk.wait(600)
+        threading.Timer(0.5, live.close).start()
+        assert desk.wait(600).startswith("STOPPED: ")
+    assert told.startswith("PAUSED: ") and "do not poll" in told
+    assert re.search(r"waiting for the model until \d\d:\d\d:\n> Spent.\n", told)
+
+
+@pytest.mark.parametrize(
+    ("since", "word", "step"),
+    [(1, "RUNNING", "`codex-worker wait`"), (60, "PAUSED", "then `codex-worker wait`"), (900, "PAUSED", "do not poll")],
+)
+def test_the_longer_a_pause_has_lasted_the_less_the_pm_is_to_poll(desk, since, word, step):
+    desk.run({"T1": {"state": "pending"}}, ended=None, pauses=(pause(since=since),))
+    with desk.store.lock():
+        verdict, following, *rest = desk.wait(0).splitlines()
+    assert verdict.startswith(word) and step in following and "next try at" in rest[0]
+
+
+def test_a_pause_that_a_review_has_hidden_is_still_told(desk):
+    run = desk.run({"T1": {"state": "review"}}, ended=None, pauses=(pause(resets_in=7200),))
+    with desk.store.lock():
+        assert desk.wait().startswith("REVIEW: ")
+        desk.store.save(replace(desk.store.task(run.keys[0]), state="pending"))
+        assert desk.wait(600).startswith("PAUSED: ")
+
+
+def test_an_approval_releases_only_what_waits_for_no_other(desk):
+    behind = {"T3": ("T1",), "T4": ("T1",), "T5": ("T1", "T2")}
+    waiting = {name: {"behind_holds": holds, "built_on": holds} for name, holds in behind.items()}
+    desk.run({"T1": {"state": "review"}, "T2": {"state": "review"}, **waiting})
+    assert re.findall(r"releases .*", desk.wait()) == ["releases 2 tasks: T3, T4)"]
+    shown = desk.show("T5")
+    assert "built on T1, T2; waits for the approval of T1, T2" in shown and "Next: `codex-worker show T1`" in shown
+
+
+def test_a_hold_of_an_earlier_run_is_news_when_this_run_is_built_on_it(desk):
+    desk.run({"T1": {"state": "review"}})
+    desk.run({"T2": {"behind_holds": ("T1",)}})
+    assert [ref.partition("@")[0] for ref in held(desk.wait())] == ["T1"]
+
+
+def test_a_change_that_comes_back_unchanged_says_so(desk):
+    earlier = ReviewRound(base=desk.work.base, commit=desk.work.commit, feedback="Count to three.")
+    desk.run({"T1": {"state": "review", "rounds": (earlier,), "gates": ["test: 12 passed"]}})
+    news = desk.wait()
+    assert "(round 2, with nothing changed)" in news
+    for part in ("ROUND 1\n> Count to three.\n", "SINCE ROUND 1\nNothing.\n", "GATES\n> test: 12 passed\n"):
+        assert part in file_of(news)
+
+
+def test_done_lists_all_that_the_user_should_hear(desk):
+    landed = {"state": "done", "landed": "a" * 40, "screened": [REPLAY], "packages": ["left-pad"]}
+    about = {"flaky": ("test_race",), "base_failures": ("test_old",), "update_commands": ("npm ci",)}
+    desk.run({"T1": landed}, review="none", pull_request="https://example.invalid/pull/7", **about)
+    news = desk.wait()
+    assert news.startswith("DONE: ")
+    for part in (
+        *("Commits: T1 aaaaaaa", "1 finding cleared:\n> T1: test_a.py:7", "packages:\n> left-pad", "> npm ci"),
+        *("> test_race", "1 known failure:\n> test_old", "/pull/7", "nobody checked"),
+    ):
+        assert part in news
+
+
+def test_known_failures_are_offered_only_through_the_user(desk):
+    desk.run({"T1": {"state": "blocked", "reason": "base_red"}}, base_failures=("test_old",))
+    step = desk.wait().splitlines()[1]
+    assert step.startswith("Next: ask the user") and "run --review pm --allow-known-failures --detach" in step
 
 
 def test_show_has_what_the_worker_said_before_its_retry(desk):
@@ -159,7 +242,8 @@ def test_200_tasks_in_japanese_stay_short(desk, state):
 def test_show_puts_the_failing_tests_beside_their_diff(desk):
     desk.run({"T1": {"state": "review", "reason": "suspect", "detail": REPLAY.message, "findings": [REPLAY]}})
     shown = desk.show("t1")
-    assert shown.startswith("REVIEW (suspect) T1: Count\n") and "`codex-worker approve T1 --detach`" in shown
+    ref = f"T1@{desk.work.commit[:10]}"
+    assert shown.startswith(f"REVIEW (suspect) {ref}: Count\n") and f"`codex-worker approve {ref} --detach`" in shown
     assert ">   FAILED test_total\n>\n>   --- test_a.py:7\n>   -assert total == 1\n>   +assert total == 2\n" in shown
     assert shown.count(REPLAY.message) == 1
 
@@ -195,7 +279,9 @@ def test_show_works_while_the_plan_is_gone(desk):
 def test_no_word_of_a_worker_stands_outside_a_quotation(desk, pieces):
     words = "".join(pieces) + "FORGED"
     finding = Finding(layer="protected", rule="r", message=f"m{words}", path=words, evidence=words)
-    desk.run({"T1": {"state": "review", "detail": words, "answer": words, "feedback": words, "findings": [finding]}})
+    earlier = ReviewRound(base=desk.work.base, commit=desk.work.base, feedback=words)
+    task = {"state": "review", "detail": words, "answer": words, "feedback": words, "rounds": (earlier,)}
+    desk.run({"T1": task | {"findings": [finding], "gates": [words], "packages": [words]}}, flaky=(words,))
     shown = desk.show()
     for text in (desk.wait(), shown, file_of(shown)):
         assert all(line.startswith("> ") for line in text.splitlines() if "FORGED" in line)

@@ -2,7 +2,7 @@
 
 from codex_worker import events
 from codex_worker.cli.views.model import RunView
-from codex_worker.values import Usage
+from codex_worker.values import Pause, Usage
 
 HOSTILE = "<script>alert(1)</script> [bold red]x[/] [/oops] \x1b[2J\x1b]0;owned\x07\x9b\r\u202eend"
 
@@ -17,8 +17,8 @@ def moved(task, state, time=100, **more):
     return events.TaskChanged(task=task, state=state, time=time, **more)
 
 
-def turn_begins(task, turn=1, time=100):
-    begun = events.TurnStarted(task=task, turn=turn, attempt=turn, max_attempts=3, prompt="Do it.", time=time)
+def turn_begins(task, turn=1, time=100, **more):
+    begun = events.TurnStarted(task=task, turn=turn, attempt=turn, max_attempts=3, prompt="Do it.", time=time, **more)
     return [moved(task, "working", time), begun]
 
 
@@ -39,8 +39,14 @@ def gate_begins(job, tasks, gate="test", time=100):
     return events.GateStarted(job=job, gate=gate, purpose="candidate", commit="c" * 40, tasks=tasks, time=time)
 
 
-def gate_ends(job, tasks, gate="test", outcome="passed", time=100):
-    return events.GateEnded(job=job, gate=gate, purpose="candidate", tasks=tasks, outcome=outcome, seconds=1, time=time)
+def gate_ends(job, tasks, gate="test", outcome="passed", **more):
+    fields = {"purpose": "candidate", "seconds": 1, "time": 100}
+    return events.GateEnded(job=job, gate=gate, tasks=tasks, outcome=outcome, **fields | more)
+
+
+def paused(**more):
+    fields = {"cause": "model", "why": "The usage limit is reached.", "since": 100, "next_try": 160, "gives_up": 43300}
+    return events.Paused(pause=Pause(**fields | more), time=100)
 
 
 def fold(first, *rest):

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from html.parser import HTMLParser
 from pathlib import Path
@@ -244,7 +245,7 @@ def test_a_dead_run_is_called_dead_and_ends_its_watchers(project):
     assert "This run died" in Page(project.cw("report").stdout.strip()).text
 
 
-def test_a_spent_budget_is_in_the_summary_with_a_command_that_goes_on(project):
+def test_a_spent_budget_is_in_the_summary_with_a_command_that_resumes(project):
     project.create({"T1": [makes("a")], "T2": [makes("b")]}, config="parallel = 1")
     said = project.cw("run", "--token-budget", "3000", expect=1).stdout
     assert "Stopped: The budget of 3,000 tokens is spent" in said
@@ -262,7 +263,7 @@ def test_the_question_about_a_task_outside_the_plan_is_asked_once(project):
 
 def test_a_dry_run_names_what_a_run_would_leave_or_pass_over(project):
     project.create({"T1": [Turn(say="GAVE_UP: no")], "T2": [makes("b")]}, tags={"T2": "depends:T1"})
-    assert "once that is mended: codex-worker run" in project.cw("run", expect=1).stdout
+    assert "once that is fixed: codex-worker run" in project.cw("run", expect=1).stdout
     project.write({"Plans.md": project.read("Plans.md") + "- [ ] T3: Later `cc:later`\n"})
     done = project.cw("run", "--dry-run")
     assert "Would leave T1 as it is (failed). To move it on: codex-worker retry T1" in done.stdout
@@ -279,3 +280,88 @@ def test_status_does_not_call_a_plan_finished_when_the_last_run_took_nothing_of_
     project.write({"Plans.md": project.read("Plans.md").replace("[ ] T1", "[x] T1")})
     assert "No open tasks among those named" in project.cw("run", "T1").stdout
     assert project.cw("status").stdout.startswith("The last run has no tasks to show.")
+
+
+def test_a_dry_run_names_the_reviewer_what_is_left_out_and_the_allow_that_a_task_needs(project):
+    project.create({}, config='review_model = "gpt-x"\nreview_effort = "high"')
+    plan = "- [ ] T1: Add .github/workflows/ci.yml\n  - Verify: `make ci`\n- [ ] T2: Tell the team by:human\n"
+    project.write({"docs/tasks.md": plan})
+    said = project.cw("run", "--dry-run", "--plan", "docs/tasks.md").stdout
+    for part in ("review: codex, on gpt-x at high effort", "add allow:.github/workflows/ci.yml", "T1: make ci"):
+        assert part in said
+    assert re.search(r"Work for a person.*\n +T2", said)
+
+    project.write({"docs/tasks.md": plan.replace("ci.yml", "ci.yml allow:.github/workflows/ci.yml")})
+    data = json.loads(project.cw("run", "--dry-run", "--json", "--plan", "docs/tasks.md", "--review", "pm").stdout)
+    assert (data["tasks"][0]["protected_paths"], data["left_out"], data["review"]["mode"]) == ([], ["T2"], "pm")
+    assert "Tell the team" in project.cw("plan", "--plan", "docs/tasks.md").stdout
+
+
+def test_the_summary_gives_review_tokens_apart_or_says_that_nobody_reviewed(project):
+    project.create({"T1": [makes("a")], "T2": [makes("b")]})
+    reviewed = project.cw("run", "T1").stdout
+    assert "3,150 tokens" in reviewed and "Reviews took 1,050" in reviewed and "nobody checked" not in reviewed
+    unreviewed = project.cw("run", "--review", "none").stdout
+    assert "nobody checked" in unreviewed and "Reviews took" not in unreviewed
+
+
+def test_new_failures_are_told_from_known_ones_in_every_view(project):
+    tests = "import pathlib\ndef test_old(): assert 0\ndef test_new(): assert not pathlib.Path('bad').exists()\n"
+    gate = "python -B -m pytest -q -p no:cacheprovider"
+    script = {"T1": [makes("a")], "T2": [makes("bad")]}
+    project.create(script, gate=gate, config="max_attempts = 1", files={"test_it.py": tests})
+    summary = project.cw("run", expect=1).stdout.rpartition("\n\nT")[2]
+    assert re.search(r"gate_failed: test failed: \S*test_new\n", summary)
+    assert re.search(r"1 known failure:\n +\S*test_old", summary) and "run --allow-known-failures" in summary
+    shown = project.cw("show", "T2").stdout
+    assert re.search(r"> test failed: \S*test_new\n", shown)
+    assert set(re.findall(r"Newly failing: \S*(test_\w+)", Page(project.cw("report").stdout.strip()).text)) == {
+        "test_new"
+    }
+
+    project.git("branch", "theirs", status_of(project)["tasks"][1]["commit"])
+    assert re.search(
+        r"failing:\n +\S*test_new\n.*base too:\n +\S*test_old\n", project.cw("check", "main", "theirs", expect=1).stdout
+    )
+    [result] = json.loads(project.cw("check", "main", "theirs", "--json", expect=1).stdout)["gates"]
+    assert len(result["tests"]["failed"]) == 2 and "passed" not in result["tests"]
+
+
+def test_a_pause_is_in_every_view_while_it_lasts(project):
+    project.create({"T1": [makes("a")]})
+    spent = {"type": "usage_limit_reached", "message": "Spent.", "resets_at": int(time.time()) + 7200}
+    project.model.refusal = lambda: (429, spent)
+    run = Watcher(project, "run", terminal=True)
+    until(lambda: project.record("T1"))
+    told = project.cw("wait").stdout
+    assert told.startswith("PAUSED: ")
+    views = [project.cw(*command.split()).stdout for command in ("status", "logs", "show T1")]
+    for text in (told, *views, Page(project.cw("report").stdout.strip()).text):
+        assert "waiting for the model until " in text
+    until(lambda: "waiting for the model until " in run.text)
+    assert status_of(project)["run"]["pauses"][0]["cause"] == "model"
+
+    project.model.refusal = lambda: None
+    assert run.finish() == 0 and "resumed" in run.text
+    assert "waiting" not in project.cw("status").stdout
+
+
+def test_decisions_take_several_tasks(project):
+    gives_up = Turn(say="GAVE_UP: no")
+    project.create({name: [gives_up, makes(name)] for name in ("T1", "T2", "T3")})
+    assert "codex-worker retry --failed" in project.cw("run", "--review", "pm", expect=1).stdout
+    project.cw("retry", "--failed", expect=3)
+    assert "codex-worker retry T2 T3" in project.cw("cancel", "T2", "T3").stdout
+    project.cw("approve", "T1", expect=1)
+    said = project.cw("undo", "T1").stdout
+    assert f"Reverted in {project.git('rev-parse', 'main')[:7]}" in said and not project.ticked()
+
+
+def test_an_unexpected_error_is_one_line_and_a_log(project, tmp_path):
+    project.create({})
+    program = "import codex_worker.cli.status as s; s.read_status = None; from codex_worker.cli import main; main()"
+    argv, env = [sys.executable, "-c", program, "status"], os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(argv, cwd=project.root, env=env, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1 and line.startswith("codex-worker: Unexpected TypeError")
+    assert "Traceback" in Path(line.rpartition(" are in ")[2]).read_text()

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from codex_worker.cli.views.dashboard import draw
-from codex_worker.events import QueueChanged
-from codex_worker.values import State
-from tests.views.samples import HOSTILE, acts, fold, gate_begins, moved, started, turn_begins, uses
+from codex_worker.events import QueueChanged, Resumed, UsageWindowChanged
+from codex_worker.values import State, UsageWindow
+from tests.views.samples import HOSTILE, acts, fold, gate_begins, moved, paused, started, turn_begins, uses
 
 JAPANESE = "注文APIにページネーションと絞り込み検索を追加する"
 
@@ -34,6 +34,27 @@ def test_the_queue_and_the_gate_slots_are_below():
     screen = frame(fold(started(3), moved("T1", "checking"), queue, gate_begins(1, ["T1", "T2"])), now=104)
     assert screen.endswith("Queue   T1, T2  waiting: T3\nGate 1  test for 4s on T1, T2\nGate 2  idle")
     assert "gate test is running" in screen
+
+
+def test_a_pause_is_shown_until_the_run_resumes():
+    run = fold(started(), paused())
+    assert re.search(r"Paused  waiting for the model \(next try at \S+:40, gives up at \d\d:\d\d\)", frame(run))
+    run.apply(paused(resets_at=7200))
+    assert re.search(r"Paused  waiting for the model until \d\d:\d\d\n", frame(run))
+    run.apply(Resumed(cause="model"))
+    assert "Paused" not in frame(run)
+
+
+def test_the_usage_window_is_shown_until_it_resets():
+    run = fold(started(), UsageWindowChanged(window=UsageWindow(used_percent=62.4, resets_at=7200)))
+    assert "Usage   62% of the usage window is spent; it resets at " in frame(run)
+    assert "Usage" not in frame(run, now=7201)
+
+
+def test_a_row_says_what_its_task_was_built_on_or_waits_for():
+    ahead = [*turn_begins("T2", built_on=["T1"]), moved("T2", "pending", detail="waits for T1", waits_for=["T1"])]
+    screen = frame(fold(started(3), *ahead, moved("T3", "pending", detail="waits for T2", waits_for=["T2"])))
+    assert re.search(r"T2 +pending +A title \(on T1\) .*\n +waits for T1\nT3 +pending +A title \(after T2\)", screen)
 
 
 def test_of_200_tasks_those_at_work_and_in_trouble_get_the_rows():

@@ -8,7 +8,7 @@ def codex_worker(*args, cwd, **env):
     return subprocess.run(["codex-worker", *args], cwd=cwd, env=os.environ | env, capture_output=True, text=True)
 
 
-def test_the_demo_lands_five_tasks_without_the_users_settings_and_leaves_only_what_was_asked_for(tmp_path, home):
+def test_the_demo_lands_its_plan_without_the_users_settings_and_leaves_only_what_was_asked_for(tmp_path, home):
     temporary = tmp_path / "tmp"
     for folder in (temporary, home / ".codex"):
         folder.mkdir()
@@ -20,9 +20,13 @@ def test_the_demo_lands_five_tasks_without_the_users_settings_and_leaves_only_wh
     done = codex_worker("demo", "--keep", "kept 家", cwd=tmp_path, **own)
 
     assert (done.returncode, done.stderr) == (0, "")
-    for text in ("model is scripted", "[T2] sent back (proof_mismatch)", "[T3] sent back (gate_failed)", "git log"):
-        assert text in done.stdout
-    assert done.stdout.count("- [x] T") == 5
+    night, _, morning = done.stdout.partition("$ codex-worker approve T6")
+    for text in (
+        *("model is scripted", "[T2] sent back (unfinished)", "[T3] sent back (gate_failed)"),
+        *("flaky, passed on a second run: test_with_a_race", "waits for the approval of T6", "1 in review, 5 done"),
+    ):
+        assert text in night
+    assert "working" not in morning and morning.count("- [x] T") == 7
     assert (sorted(home.rglob("*")), list(temporary.iterdir())) == (before, [])
 
     (home / ".gitconfig").unlink()
@@ -30,7 +34,7 @@ def test_the_demo_lands_five_tasks_without_the_users_settings_and_leaves_only_wh
     shares = subprocess.check_output([sys.executable, "-m", "tally", "$10", "3"], cwd=kept, text=True)
     assert shares == "$3.34 $3.33 $3.33\n"
     tasks = json.loads(codex_worker("status", "--json", cwd=kept).stdout)["tasks"]
-    assert [task["turns"] for task in tasks] == [1, 2, 2, 1, 1]
+    assert [task["turns"] for task in tasks] == [1, 2, 2, 1, 1, 2, 1]
     assert "[exit status" not in codex_worker("logs", cwd=kept).stdout
     assert subprocess.check_output(["git", "worktree", "list"], cwd=kept).count(b"\n") == 1
 

@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from codex_worker.cli.views import words
 from codex_worker.cli.views.listing import list_tasks
-from codex_worker.cli.views.model import MAX_STEPS, RunView
+from codex_worker.cli.views.model import MAX_STEPS
 from codex_worker.cli.views.timeline import MAX_TICKS, Timeline
-from codex_worker.events import Reviewed
-from codex_worker.records import TaskRecord
+from codex_worker.events import Reviewed, TaskJoined, TaskLeft
+from codex_worker.records import TaskRecord, Work
 from codex_worker.values import Usage
 from tests.views.samples import acts, fold, gate_begins, gate_ends, moved, started, turn_begins, turn_ends, uses
 
@@ -26,10 +26,10 @@ def test_a_tasks_time_leaves_out_its_waits():
     assert run.tasks["T1"].seconds(now=500) == 8
 
 
-def test_a_turn_that_was_accepted_keeps_the_setback_that_came_later():
+def test_a_turn_that_was_accepted_keeps_the_failure_that_came_later():
     failure = moved("T1", "pending", reason="gate_failed", detail="test failed")
     run = fold(started(), *turn_begins("T1"), turn_ends("T1", 1), failure, *turn_begins("T1", 2))
-    assert [turn.setback and turn.setback.reason for turn in run.tasks["T1"].turns] == ["gate_failed", None]
+    assert [turn.retry and turn.retry.reason for turn in run.tasks["T1"].turns] == ["gate_failed", None]
 
 
 def test_a_gate_takes_the_first_free_slot():
@@ -38,10 +38,17 @@ def test_a_gate_takes_the_first_free_slot():
     assert list(run.running) == [2, 3]
 
 
-def test_a_task_that_joins_a_live_run_is_shown():
-    run = RunView(started(), title_of={"late": "Its title"}.get)
-    run.apply(moved("late", "working"))
-    assert (run.tasks["late"].now.state, run.tasks["late"].title) == ("working", "Its title")
+def test_tasks_join_and_leave_a_live_run():
+    joined = TaskJoined(task="late", title="Its title", state="pending")
+    run = fold(started(), joined, moved("late", "working"), TaskLeft(task="T1"), acts("T1", "a last word"))
+    assert [(task.id, task.now.state, task.title) for task in run.tasks.values()] == [("late", "working", "Its title")]
+
+
+def test_a_task_behind_a_hold_says_so_and_has_no_command_of_its_own():
+    work = Work(base="a", commit="b", built_on=("T1",))
+    record = TaskRecord(key="k", id="T2", title="Title", work=work, behind_holds=("T1",))
+    _, note = list_tasks([record], lambda _: "codex-worker run")
+    assert note.strip() == "built on T1; waits for the approval of T1"
 
 
 def test_a_listing_lines_up_japanese_ids():

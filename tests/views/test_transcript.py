@@ -54,6 +54,13 @@ def test_a_plain_line_is_short_and_keeps_both_ends_of_a_command():
     assert line.endswith("make test")
 
 
+def test_a_failed_gate_names_its_tests_or_the_file_that_it_changed():
+    tests = gate_ends(1, ["T1"], outcome="failed", failed_tests=list("abcde"))
+    assert as_line(tests).endswith("test failed on T1 (1.0s): a, b, c and 2 more")
+    changed = gate_ends(1, ["T1"], outcome="failed", changed=["uv.lock"])
+    assert as_line(changed).endswith("it changed uv.lock, which git tracks")
+
+
 def test_json_is_ascii_and_loses_nothing():
     event = acts("T1", f"{HOSTILE} 日本語 \u2028")
     assert as_json(event).isascii()

@@ -7,7 +7,17 @@ from rich.text import Text
 
 from codex_worker.cli.views.lines import LABELS, subject
 from codex_worker.cli.views.model import RunView, TaskView
-from codex_worker.cli.views.words import MAX_ID_WIDTH, cause, duration, gist, names, tally, tokens
+from codex_worker.cli.views.words import (
+    MAX_ID_WIDTH,
+    cause,
+    duration,
+    gist,
+    names,
+    tally,
+    tokens,
+    waiting,
+    window_spent,
+)
 from codex_worker.text import one_line
 from codex_worker.values import State
 
@@ -23,6 +33,7 @@ STYLES: dict[State, str] = {
     "done": "green",
 }
 LONG_QUIET = 60  # seconds
+NEARLY_SPENT = 90  # percent
 MAX_WIDTH = 140
 MAX_GATE_ROWS = 4
 _FIGURES = {"TRY": 5, "TIME": 7, "TOKENS": 7, "QUIET": 7}
@@ -32,7 +43,8 @@ _STATE_WIDTH = 9
 def draw(run: RunView, now: float, width: int, height: int) -> list[Text]:
     width = min(width, MAX_WIDTH)
     table = _Table(run, now, width)
-    top, bottom = [Text(), _progress(run, now, width), Text(), table.heading()], [Text(), *_queue_and_gates(run, now)]
+    top = [Text(), _progress(run, now, width), *_pauses(run, now), Text(), table.heading()]
+    bottom = [Text(), _queue(run), *_gates(run, now), *_window(run, now)]
     lines = [*top, *table.rows(max(2, height - len(top) - len(bottom))), *bottom][:height]
     for line in lines:
         line.truncate(width, overflow="ellipsis")
@@ -54,6 +66,12 @@ def _progress(run: RunView, now: float, width: int) -> Text:
     return line + tail
 
 
+def _pauses(run: RunView, now: float) -> list[Text]:
+    return [
+        Text.assemble(("Paused  ", "bold yellow"), (waiting(pause, now), "yellow")) for pause in run.pauses.values()
+    ]
+
+
 class _Table:
     def __init__(self, run: RunView, now: float, width: int) -> None:
         self._run, self._now = run, now
@@ -66,43 +84,65 @@ class _Table:
         return Text(left + "".join(name.rjust(width) for name, width in _FIGURES.items()), "dim")
 
     def rows(self, room: int) -> list[Text]:
-        """The tasks that matter most, in plan order. Where a row cannot have its note below it, the note moves in."""
-        tasks = list(self._run.tasks.values())
-        ranked = [task for state in STYLES for task in tasks if task.now.state == state]
-        roomy = 2 * sum(task.now.state in ("working", "checking") for task in tasks) < room
-        chosen: dict[str, list[Text]] = {}
-        for task in ranked:
-            note = self._note(task, self._title_width + (sum(_FIGURES.values()) if roomy else 0))
-            room -= 2 if note and roomy else 1
-            if room < (0 if task is ranked[-1] else 1):
-                break
-            if note and roomy:
-                chosen[task.id] = [self._row(task, None), Text(" " * self._indent) + note]
-            else:
-                chosen[task.id] = [self._row(task, note)]
+        """The tasks that matter most, in plan order, and a line that counts the rest."""
+        tasks = self._run.tasks.values()
+        chosen = self._choose(room)
         lines = [line for task in tasks for line in chosen.get(task.id, ())]
         if hidden := [task.now.state for task in tasks if task.id not in chosen]:
             lines.append(Text(f"{'':{self._indent}}and {len(hidden)} more: {tally(hidden)}", "dim"))
         return lines
 
+    def _choose(self, room: int) -> dict[str, list[Text]]:
+        """The lines of each task that fits."""
+        tasks = self._run.tasks.values()
+        ranked = [task for state in STYLES for task in tasks if task.now.state == state]
+        busy = sum(task.now.state in ("working", "checking") for task in tasks)
+        notes_below = 2 * busy < room
+        chosen = {}
+        for task in ranked:
+            lines = self._lines(task, notes_below)
+            room -= len(lines)
+            kept_for_the_count = 0 if task is ranked[-1] else 1
+            if room < kept_for_the_count:
+                break
+            chosen[task.id] = lines
+        return chosen
+
+    def _lines(self, task: TaskView, note_below: bool) -> list[Text]:
+        """A note that cannot have a line of its own takes the place of the title."""
+        if not note_below:
+            return [self._row(task, self._note(task, self._title_width))]
+        note = self._note(task, self._title_width + sum(_FIGURES.values()))
+        row = self._row(task, None)
+        return [row, Text(" " * self._indent) + note] if note else [row]
+
     def _row(self, task: TaskView, instead_of_title: Text | None) -> Text:
-        state, latest = task.now.state, task.turns[-1].started if task.turns else None
-        title = instead_of_title or Text(one_line(task.title), "dim" if state == "pending" else "")
+        state = task.now.state
+        title = instead_of_title or _title(task)
         title.truncate(self._title_width, overflow="ellipsis", pad=True)
-        quiet = self._now - task.turn.last_heard if task.turn and state == "working" else None
-        figures = (
-            (f"{latest.attempt}/{latest.max_attempts}", "yellow" if latest.attempt > 1 else "") if latest else ("", ""),
-            (duration(seconds) if (seconds := task.seconds(self._now)) else "", ""),
-            (tokens(task.usage.total) if task.usage.total else "", ""),
-            ("", "") if quiet is None else (duration(quiet), "bold yellow" if quiet >= LONG_QUIET else ""),
+        row = Text.assemble(
+            _cell(task.id, self._id_width, "bold"), "  ", (f"{state:{_STATE_WIDTH}} ", STYLES[state]), title
         )
-        return Text.assemble(
-            _cell(task.id, self._id_width, "bold"),
-            "  ",
-            (f"{state:{_STATE_WIDTH}} ", STYLES[state]),
-            title,
-            *((text.rjust(width), style) for (text, style), width in zip(figures, _FIGURES.values(), strict=True)),
-        )
+        figures = self._figures(task)
+        for name, width in _FIGURES.items():
+            text, style = figures.get(name, ("", ""))
+            row.append(text.rjust(width), style)
+        return row
+
+    def _figures(self, task: TaskView) -> dict[str, tuple[str, str]]:
+        """The text and style of each column that the task has a figure for."""
+        figures = {}
+        if task.turns:
+            latest = task.turns[-1].started
+            figures["TRY"] = f"{latest.attempt}/{latest.max_attempts}", "yellow" if latest.attempt > 1 else ""
+        if seconds := task.seconds(self._now):
+            figures["TIME"] = duration(seconds), ""
+        if task.usage.total:
+            figures["TOKENS"] = tokens(task.usage.total), ""
+        if task.turn and task.now.state == "working":
+            quiet = self._now - task.turn.last_heard
+            figures["QUIET"] = duration(quiet), "bold yellow" if quiet >= LONG_QUIET else ""
+        return figures
 
     def _note(self, task: TaskView, width: int) -> Text | None:
         """What the task is doing this second, or why it is doing nothing."""
@@ -111,6 +151,8 @@ class _Table:
             return Text(_activity(task, width), "dim")
         if span.state == "checking":
             return Text(self._check(task), "dim")
+        if task.waits_for and not task.turns:
+            return None  # most of a long plan is in this state, and its title says what it waits for
         why = cause(span.reason, span.detail)
         return Text(why, STYLES[span.state]) if why else None
 
@@ -121,6 +163,17 @@ class _Table:
         if task.id in self._run.queue.waiting:
             return "waits for another change to land"
         return "in the merge queue" if task.id in self._run.queue.line else "being screened or reviewed"
+
+
+def _title(task: TaskView) -> Text:
+    """With the unlanded tasks that it was built on or, before its first turn, those that it waits for."""
+    title = Text(one_line(task.title), "dim" if task.now.state == "pending" else "")
+    built_on = task.turns[-1].started.built_on if task.turns else []
+    if built_on and task.now.state != "done":
+        title.append(f" (on {names(built_on, 3)})", "dim")
+    elif task.waits_for and not task.turns:
+        title.append(f" (after {names(task.waits_for, 3)})", "dim")
+    return title
 
 
 def _activity(task: TaskView, width: int) -> str:
@@ -135,14 +188,18 @@ def _activity(task: TaskView, width: int) -> str:
     return f"{label} {gist(step.text, max(room - too_wide_by, room // 2))}"
 
 
-def _queue_and_gates(run: RunView, now: float) -> list[Text]:
+def _queue(run: RunView) -> Text:
     queue = Text.assemble(("Queue   ", "bold"), names(run.queue.line, 8) or ("empty", "dim"))
     if run.queue.waiting:
         queue.append(f"  waiting: {names(run.queue.waiting)}", "dim")
+    return queue
+
+
+def _gates(run: RunView, now: float) -> list[Text]:
     slots = run.started.gate_jobs if run.started.gates else 0
     busy = {gate.slot: gate.started for gate in run.running.values()}
     shown = range(slots) if slots <= MAX_GATE_ROWS else sorted(busy)[: MAX_GATE_ROWS - 1]
-    lines = [queue]
+    lines = []
     for slot in shown:
         line = Text.assemble((f"Gate {slot + 1:<3}", "bold"))
         if gate := busy.get(slot):
@@ -154,6 +211,14 @@ def _queue_and_gates(run: RunView, now: float) -> list[Text]:
     if slots > MAX_GATE_ROWS:
         lines.append(Text.assemble(("Gates   ", "bold"), f"{len(busy)} of {slots} slots busy"))
     return lines
+
+
+def _window(run: RunView, now: float) -> list[Text]:
+    window = run.window
+    if not window or (window.resets_at and window.resets_at < now):
+        return []
+    style = "yellow" if window.used_percent >= NEARLY_SPENT else ""
+    return [Text.assemble(("Usage   ", "bold"), (window_spent(window, now), style))]
 
 
 def _cell(text: str, width: int, style: str) -> Text:

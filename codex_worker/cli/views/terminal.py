@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Callable
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -13,7 +12,19 @@ from codex_worker.cli.views.lines import describe, stamp
 from codex_worker.cli.views.model import RunView
 from codex_worker.cli.views.output import reader_may_leave
 from codex_worker.cli.views.words import tally
-from codex_worker.events import Event, Notice, RunEnded, RunStarted, TaskChanged, WorkerActed
+from codex_worker.events import (
+    Event,
+    Flaked,
+    Notice,
+    Paused,
+    Resumed,
+    RunEnded,
+    RunStarted,
+    TaskChanged,
+    TaskJoined,
+    TaskLeft,
+    WorkerActed,
+)
 
 FRAME = 0.15  # seconds; however many events come, no more frames than this allows
 TICK = 1  # seconds; a quiet run is redrawn only for its clocks
@@ -22,8 +33,8 @@ TICK = 1  # seconds; a quiet run is redrawn only for its clocks
 class Terminal:
     """Draws on a thread of its own, so that a terminal which is slow or paused holds up no event."""
 
-    def __init__(self, started: RunStarted, title_of: Callable[[str], str]) -> None:
-        self._run = RunView(started, title_of)
+    def __init__(self, started: RunStarted) -> None:
+        self._run = RunView(started)
         self._news: list[Text] = []
         self._lock, self._changed, self._closing = threading.Lock(), threading.Event(), threading.Event()
         self._painter = threading.Thread(target=self._paint, name="codex-worker dashboard", daemon=True)
@@ -31,8 +42,9 @@ class Terminal:
 
     def hear(self, event: Event) -> None:
         with self._lock:
+            repeats = isinstance(event, Paused) and event.pause.cause in self._run.pauses
             self._run.apply(event)
-            if news := as_news(event):
+            if not repeats and (news := as_news(event)):
                 self._news.append(news)
             elif isinstance(event, RunEnded) and event.stopped:  # after Ctrl-C, no summary follows
                 states = tally(task.now.state for task in self._run.tasks.values())
@@ -65,9 +77,9 @@ class Terminal:
 def as_news(event: Event) -> Text | None:
     """A line for what should not vanish with the next frame."""
     match event:
-        case Notice(level="info"):
+        case Notice(level="info") | TaskJoined() | TaskLeft() | Resumed():
             style = ""
-        case Notice() | WorkerActed(kind="warning") | TaskChanged(state="pending", reason=str()):
+        case Notice() | Paused() | Flaked() | WorkerActed(kind="warning") | TaskChanged(state="pending", reason=str()):
             style = "yellow"
         case TaskChanged(state="failed" | "review" as state):
             style = STYLES[state]

@@ -19,7 +19,8 @@ class Bar:
     left: float
     width: float
     about: str
-    setback: bool = False
+    retry: bool = False
+    """It ends with the task being sent back."""
 
 
 @dataclass(frozen=True)
@@ -62,14 +63,14 @@ class Timeline:
 
     def _span(self, span: Span, following: Span | None) -> Bar:
         about = standing(span.state, span.reason, span.detail)
-        if following and following.is_setback:
-            about += f", then {following.reason}"
-        return self._bar(span.state, span.start, span.end, about, setback=bool(following and following.is_setback))
+        if following and following.is_retry:
+            return self._bar(span.state, span.start, span.end, f"{about}, then {following.reason}", retry=True)
+        return self._bar(span.state, span.start, span.end, about)
 
-    def _bar(self, kind: str, start: float, end: float | None, about: str, *, setback: bool = False) -> Bar:
+    def _bar(self, kind: str, start: float, end: float | None, about: str, *, retry: bool = False) -> Bar:
         seconds = max(0, (end or self._end) - start)
         about = f"{about} ({exact_duration(seconds)})"
-        return Bar(kind, self._share(start - self._start), self._share(seconds), about, setback)
+        return Bar(kind, self._share(start - self._start), self._share(seconds), about, retry)
 
     def _share(self, seconds: float) -> float:
         return round(100 * seconds / self.seconds, 3)

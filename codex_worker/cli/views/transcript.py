@@ -29,7 +29,7 @@ class Transcript:
         last_words = {event.job: event for event in batch if isinstance(event, events.GateEnded)}
         for event in batch:
             if isinstance(event, events.GateStarted):
-                self._jobs.setdefault(event.job, _Job(self._gate_log(event.job))).running = True
+                self._start(event.job)
             elif isinstance(event, events.GateEnded) and (job := self._jobs.get(event.job)):
                 job.running = False
                 if event is last_words[event.job]:
@@ -37,10 +37,18 @@ class Transcript:
             if text := _in_full(event):
                 self._quoting = None
                 yield text
+        yield from self._quote_unfinished()
+        self._just_ended = set(last_words)
+
+    def _start(self, number: int) -> None:
+        if number not in self._jobs:
+            self._jobs[number] = _Job(self._gate_log(number))
+        self._jobs[number].running = True
+
+    def _quote_unfinished(self) -> Iterator[str]:
         for number, job in self._jobs.items():
             if job.running or number in self._just_ended:
                 yield from self._quote(number, job)
-        self._just_ended = set(last_words)
 
     def _concerns_us(self, event: Event) -> bool:
         if self._task is None:

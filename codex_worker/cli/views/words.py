@@ -3,14 +3,20 @@
 import time
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from codex_worker.records import RunRecord
 from codex_worker.text import one_line
-from codex_worker.values import Reason, State, Usage
+from codex_worker.values import Pause, PauseCause, Reason, State, Usage, UsageWindow
 
 MAX_ID_WIDTH = 16
+AWAITED: dict[PauseCause, str] = {
+    "model": "the model",
+    "reviewer": "the reviewer",
+    "gates": "a service that the gates need",
+    "checkout": "your checkout",
+    "signing": "a commit to be signed",
+}
 
 
 def standing(state: State, reason: Reason | None, detail: str = "") -> str:
@@ -18,8 +24,18 @@ def standing(state: State, reason: Reason | None, detail: str = "") -> str:
     return state + (f" ({reason})" if reason else "") + (f": {one_line(detail, 500)}" if detail else "")
 
 
-def run_state(run: RunRecord, *, live: bool) -> str:
-    return "ended" if run.ended else "live" if live else "died"
+def waiting(pause: Pause, now: float) -> str:
+    """Such as `waiting for the model until 04:30`. The pause's own words are left out, as they are not trusted."""
+    awaited = f"waiting for {AWAITED[pause.cause]}"
+    if pause.resets_at and now < pause.resets_at <= pause.gives_up:
+        return f"{awaited} until {moment(pause.resets_at, now)}"
+    return f"{awaited} (next try at {moment(pause.next_try, now)}, gives up at {moment(pause.gives_up, now)})"
+
+
+def window_spent(window: UsageWindow, now: float) -> str:
+    """Such as `62% of the usage window is spent; it resets at 04:30`."""
+    spent = f"{window.used_percent:.0f}% of the usage window is spent"
+    return f"{spent}; it resets at {moment(window.resets_at, now)}" if window.resets_at else spent
 
 
 def cause(reason: Reason | None, detail: str) -> str:
@@ -37,9 +53,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def names(ids: list[str], most: int = 5) -> str:
-    shown = ", ".join(one_line(name, 40) for name in ids[:most])
+def names(ids: Sequence[str], most: int = 5, width: int = 40) -> str:
+    shown = ", ".join(one_line(name, width) for name in ids[:most])
     return shown + (f" and {len(ids) - most} more" if ids[most:] else "")
+
+
+def long_names(items: Sequence[str]) -> str:
+    """The first few names of tests or files."""
+    return names(items, most=3, width=120)
 
 
 def gist(text: str, limit: int) -> str:
@@ -81,5 +102,12 @@ def exact_duration(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 60 else duration(seconds)
 
 
-def clock(moment: float) -> str:
-    return time.strftime("%H:%M:%S", time.localtime(moment))
+def clock(when: float) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(when))
+
+
+def moment(when: float, now: float) -> str:
+    """A time to come, as exactly as its distance calls for: `04:30:15`, `04:30` or `Jan 09 04:30`."""
+    if when - now < 600:
+        return clock(when)
+    return time.strftime("%H:%M" if when - now < 20 * 3600 else "%b %d %H:%M", time.localtime(when))

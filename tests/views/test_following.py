@@ -1,4 +1,6 @@
-from codex_worker.cli.views.feed import follow_events
+from dataclasses import replace
+
+from codex_worker.api.logs import RunLog
 from codex_worker.events import RunEnded
 from codex_worker.options import RunOptions
 from codex_worker.store import Store
@@ -11,8 +13,8 @@ def test_a_follower_that_looks_between_a_runs_ending_and_its_last_event_still_ge
     with Store(tmp_path, create=True) as store, store.lock():
         run = store.begin_run(RunOptions(), "main")
         store.append(run.id, first)
-        store.save_run(run.model_copy(update={"ended": 1.0}))
-        feed = follow_events(store, run.id)
+        store.save_run(replace(run, ended=1.0))
+        feed = RunLog(tmp_path, run.id).follow()
         assert next(feed) == [first]
         store.append(run.id, last)
         assert list(feed) == [[last]]
@@ -22,7 +24,7 @@ def test_a_follower_of_a_dead_run_does_not_take_the_next_runs_lock_for_a_sign_of
     words = acts("T1", "ls")
     with Store(tmp_path, create=True) as store, store.lock():
         run = store.begin_run(RunOptions(), "main")
-        feed = follow_events(store, run.id)
+        feed = RunLog(tmp_path, run.id).follow()
         assert next(feed) == []
         store.append(run.id, words)
         store.begin_run(RunOptions(), "main")

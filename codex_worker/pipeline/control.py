@@ -1,4 +1,4 @@
-"""The library's front door."""
+"""Starting a run, and deciding on its tasks."""
 
 import math
 import os
@@ -24,14 +24,14 @@ from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.result import RunResult
 from codex_worker.pipeline.selection import failed_tasks, select, split_commit
 from codex_worker.pipeline.undo import undo
-from codex_worker.records import Decision, RunRecord, TaskRecord
+from codex_worker.records import Decision, RunRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.review import Reviewer
 from codex_worker.store import Store
 from codex_worker.text import valid_unicode
 
 
-class Orchestrator:
+class RunControl:
     """Runs the plan of the repository around `folder`. `options` are the fields of `RunOptions`.
 
     `reviewer` sees each change that has passed its gates. `on_event` hears each event, on a thread of its own, and
@@ -72,10 +72,6 @@ class Orchestrator:
         send, receive = anyio.create_memory_object_stream[Event](math.inf)
         self._streams.append(send)
         return receive
-
-    def status(self) -> list[TaskRecord]:
-        with Store(Repository.locate(self._folder).state_dir) as store:
-            return store.tasks()
 
     async def approve(self, *ids: str) -> RunResult | None:
         """Let held changes land. `ID@COMMIT` approves that commit only.
@@ -170,8 +166,3 @@ def _explained() -> Iterator[None]:
         yield
     except (OSError, sqlite3.OperationalError) as error:
         raise CodexWorkerError(f"{error}. Once that is fixed, the same command resumes.") from error
-
-
-def run(folder: str | os.PathLike[str] = ".", **arguments: Any) -> RunResult:
-    """`Orchestrator(...).run()` for code that has no event loop."""
-    return anyio.run(Orchestrator(folder, **arguments).run)
