@@ -7,6 +7,7 @@ import pytest
 from codex_worker.repo import landing
 from codex_worker.repo.landing import Moved, Obstructed, land
 from codex_worker.repo.repository import Repository
+from tests.support import Checkout
 
 pytestmark = pytest.mark.anyio
 
@@ -189,3 +190,39 @@ async def test_a_landing_that_was_cut_short_is_finished_in_a_checkout_with_crlf(
     checkout.git("config", "core.autocrlf", "true")
     checkout.write({"sub/added.txt": "new\r\n"})
     assert await move.land(resume=True) is None
+
+
+async def test_a_file_that_the_user_deleted_too_is_no_obstacle(move, checkout):
+    checkout.write({"gone.txt": None})
+    assert await move.land() is None
+
+
+async def test_a_tracked_file_may_become_a_folder(move, checkout):
+    move.new = checkout.commit({"other.txt": None, "other.txt/inner": "new\n"})
+    checkout.git("reset", "-q", "--hard", move.old)
+    assert await move.land() is None
+    assert checkout.read("other.txt/inner") == "new\n"
+
+
+@pytest.mark.parametrize("operation", ["cherry-pick", "revert"])
+async def test_a_pick_that_stopped_for_the_user_is_left_alone(move, checkout, operation):
+    checkout.commit({"other.txt": "theirs\n"})
+    picked = checkout.commit({"other.txt": "theirs again\n"})
+    checkout.git("reset", "-q", "--hard", move.old)
+    subprocess.run(["git", operation, picked], cwd=checkout.root, capture_output=True)
+    checkout.git("add", "other.txt")
+    assert await move.land() == Obstructed(f"you have a git {operation} in progress", transient=True)
+
+
+async def test_the_users_submodule_stays_where_they_put_it(move, checkout, tmp_path):
+    library = Checkout(tmp_path / "library")
+    first = library.commit({"lib.py": "1\n"})
+    library.commit({"lib.py": "2\n"})
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.root), "lib")
+    move.old = checkout.commit()
+    checkout.git("-C", "lib", "checkout", "-q", first)
+    move.new = checkout.commit()
+    checkout.git("reset", "-q", "--hard", "--recurse-submodules", move.old)
+    checkout.git("config", "submodule.recurse", "true")
+    assert await move.land() is None
+    assert checkout.read("lib/lib.py") == "2\n"

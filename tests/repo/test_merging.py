@@ -39,6 +39,30 @@ async def test_a_change_applies_again_on_top_of_its_own_revert(checkout):
     assert list(await repo.files((await merge(repo, base, work, reverted)).tree)) == ["a", "b", "c"]
 
 
+async def test_the_same_commits_merge_differently_from_another_base(checkout):
+    first, second, third = (checkout.commit({name: "x\n"}) for name in "abc")
+    onto = checkout.commit({"b": None, "c": None, "d": "x\n"})
+    repo = await Repository.open(checkout.root)
+    merged = [await merge(repo, base, third, onto) for base in (first, second)]
+    assert ["".join(await repo.files(each.tree)) for each in merged] == ["abcd", "acd"]
+
+
+async def test_a_merge_driver_never_runs(checkout, tmp_path):
+    base = checkout.commit({".gitattributes": "* merge=own\n", "a": "1\n\n\n2\n"})
+    work, onto = checkout.commit({"a": "one\n\n\n2\n"}), checkout.commit({"a": "1\n\n\ntwo\n"})
+    checkout.git("config", "merge.own.driver", f"touch {tmp_path}/ran")
+    merged = await merge(await Repository.open(checkout.root), base, work, onto)
+    assert (checkout.git("show", f"{merged.tree}:a"), (tmp_path / "ran").exists()) == ("one\n\n\ntwo", False)
+
+
+async def test_a_scratch_commit_on_a_name_follows_that_name(checkout):
+    first = checkout.commit()
+    repo = await Repository.open(checkout.root)
+    await repo.scratch_commit(tree := await repo.tree_of(first), "HEAD", "Same")
+    second = checkout.commit()
+    assert checkout.git("rev-parse", await repo.scratch_commit(tree, "HEAD", "Same") + "^") == second
+
+
 async def test_merging_our_own_commits_takes_one_process_and_none_the_next_time(checkout, tmp_path, monkeypatch):
     base = checkout.commit({"a": "x\n"})
     repo = await Repository.open(checkout.root)

@@ -173,6 +173,20 @@ async def test_a_change_too_large_to_store_is_refused_unread_and_left_in_place(c
     assert (worktree.path / "disk.img").exists() and checkout.git("count-objects", "-v") == objects
 
 
+async def test_files_that_are_set_aside_have_the_same_limit(checkout, with_submodule, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STORED_BYTES", 3)
+    worktree = await worktree_at(checkout, with_submodule)
+    write(worktree, "vendor/lib/lib.py")
+    with pytest.raises(GitError, match="are stored"):
+        await worktree.snapshot()
+
+
+async def test_a_backup_of_an_edited_file_is_scratch_and_no_move(checkout):
+    worktree = await worktree_at(checkout, checkout.commit({"a.py": "old\n"}))
+    put(worktree, {"a.py.orig": "old\n", "a.py": "new\n"})
+    assert rules(await worktree.snapshot()) == [("scratch-file", "a.py.orig")]
+
+
 async def test_scratch_files_stay_in_the_tree_with_a_finding(checkout):
     worktree = await worktree_at(checkout, checkout.commit({"known.orig": ""}))
     scratch = ["a.py.orig", "a.py~", "core.1234", "nohup.out"]
@@ -189,9 +203,10 @@ async def test_scratch_files_stay_in_the_tree_with_a_finding(checkout):
         ("vault", {"clean": "tr a-z n-za-m", "smudge": "tr a-z n-za-m", "required": "true"}),
         ("vault", {"process": "./filter.sh", "required": "yes"}),
         ("vault", {"required": "true"}),
+        ("vault", {"clean": "git-crypt clean", "smudge": "./filter.sh", "required": "true"}),
         ("git-crypt", {}),
     ],
-    ids=["commands", "a process", "no command", "a locked clone"],
+    ids=["commands", "a process", "no command", "one trusted command", "a locked clone"],
 )
 async def test_plain_text_never_enters_the_tree_under_a_required_filter(checkout, name, settings):
     base = checkout.commit({".gitattributes": f"*.enc filter={name}\n", "old.enc": "cipher\n", "gone.enc": ""})
@@ -206,6 +221,11 @@ async def test_plain_text_never_enters_the_tree_under_a_required_filter(checkout
     assert list(await saved_changes(worktree, base)) == ["gone.enc", "plain.txt"]
     assert list(await worktree.repo.files(snapshot.hidden_tree)) == ["new.enc", "old.enc"]
     worktree.mark_clean()
+    await worktree.reset(base)
+    assert (worktree.path / "old.enc").read_text() == "cipher\n"
+    worktree.mark_clean()
+    await worktree.restore_hidden(snapshot.hidden_tree)
+    assert (worktree.path / "old.enc").read_text() == "new\n"
     await worktree.reset(base)
     assert (worktree.path / "old.enc").read_text() == "cipher\n"
 
