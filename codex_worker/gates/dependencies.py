@@ -87,17 +87,13 @@ class Dependencies:
 
     async def _read(self, changes: list[FileChange]) -> tuple[list[_Edit], tuple[str, ...]]:
         """The edits that bear on a lock file, and the packages that they add."""
-        manifests = [change for change in changes if _format_of(change.path)]
-        contents = await self._repo.read(blob.id for each in manifests for blob in (each.old, each.new) if blob)
-
-        def text(blob: Blob | None) -> str:
-            return contents.get(blob.id, b"").decode(errors="replace") if blob else ""
-
+        texts = await self._texts([change for change in changes if _format_of(change.path)])
         edits, added = [], set[str]()
         for change in changes:
             toolchain, form = _toolchain_of(change.path), _format_of(change.path)
             assert toolchain
-            old, new, folder = text(change.old), text(change.new), toolchain.home_of(change.path)
+            old, new = texts.get(change.old, ""), texts.get(change.new, "")
+            folder = toolchain.home_of(change.path)
             if not form:
                 edits.append(_Edit(toolchain, folder))
             elif form.locked_part(old) != form.locked_part(new):
@@ -105,6 +101,11 @@ class Dependencies:
                 edits.append(_Edit(toolchain, folder, first_packages=bool(after) and not before))
                 added |= after - before
         return edits, tuple(sorted(added))
+
+    async def _texts(self, changes: list[FileChange]) -> dict[Blob | None, str]:
+        blobs = [blob for change in changes for blob in (change.old, change.new) if blob]
+        contents = await self._repo.read(blob.id for blob in blobs)
+        return {blob: contents.get(blob.id, b"").decode(errors="replace") for blob in blobs}
 
     async def _settle(self, path: str, base: str, commit: str, onto: str) -> Blob:
         """A manifest with both changes, or the lock file of `onto`. Raises ValueError if there is no such thing."""

@@ -90,8 +90,7 @@ class Trial:
             return
         noticed = {each: _worse(whole, await _gate(runner, each.commit)) for each in self.breakages}
         alert = set[str]().union(*noticed.values())
-        suspects = filter(_runs_tests, about_code) if alert else about_code
-        if blind := [gate.name for gate in suspects if gate.name not in alert]:
+        if blind := _blind(about_code, alert):
             self.notes.say("fail", f"{where}{', '.join(blind)} passed with every source file broken", _BLIND_FIX)
         if alert:
             for breakage, names in noticed.items():
@@ -146,6 +145,12 @@ def _worse(whole: GateReport, broken: GateReport) -> list[str]:
     known = {result.name: _failed(result) for result in whole.results}
     failures = (result for result in broken.results if not result.passed)
     return [each.name for each in failures if not _failed(each) or _failed(each) - known.get(each.name, set())]
+
+
+def _blind(gates: list[Gate], alert: set[str]) -> list[str]:
+    """The gates that should have noticed broken code: all of them if none did, and otherwise the tests."""
+    suspects = filter(_runs_tests, gates) if alert else gates
+    return [gate.name for gate in suspects if gate.name not in alert]
 
 
 def _is_about_code(gate: Gate) -> bool:

@@ -128,5 +128,5 @@ def test_a_project_in_a_subfolder_is_set_up_and_examined_from_there(project):
     project.cw("init")
     assert 'run = "python3 -m pytest -q"' in project.read("codex-worker.toml")
     project.commit({"codex-worker.toml": 'setup = "test -e shop.py"\n' + project.read("codex-worker.toml")})
-    said = project.cw("doctor", expect=None).stdout
+    said = project.cw("doctor").stdout
     assert "cd ./examples/shop && python3" in said and "Broken python code fails test" in said

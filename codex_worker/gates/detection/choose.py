@@ -40,9 +40,9 @@ class Detected:
         return 2 * len(self.ungated) <= self.source_files
 
 
-def choose_gates(repo: Repository | Path, config: Config) -> list[Gate]:
+def choose_gates(repo: Repository, config: Config) -> list[Gate]:
     """The gates, ready to run from the repository's root. A project with no code yet may have none."""
-    checkout = Checkout(repo) if isinstance(repo, Path) else Checkout(repo.root, top=repo.subfolder)
+    checkout = Checkout(repo.root, top=repo.subfolder)
     if config.gates is not None:
         if any(gate.name == SETUP for gate in config.gates):
             raise SetupError(f"{FILE_NAME}: the gate name `{SETUP}` is kept for the `setup` command. Rename that gate.")
