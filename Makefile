@@ -52,7 +52,7 @@ pictures: .venv/.dev
 	$(BIN)/python docs/pictures.py
 
 skills: .venv/.installed
-	$(BIN)/python -c "from pathlib import Path; from codex_worker.cli.skills import write_plugin; write_plugin(Path())"
+	$(BIN)/python -c "from pathlib import Path; from codex_worker.onboarding.skills import write_plugin; write_plugin(Path())"
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -4,11 +4,13 @@ import json
 import re
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from codex_worker.codex import take_turn
+from codex_worker.codex import Confinement, take_turn
 from codex_worker.concurrency import task_group
+from codex_worker.config import Config
 from codex_worker.testing.bench import Bench, call
 from codex_worker.testing.fixtures import OnBench
 from codex_worker.testing.script import Turn
@@ -30,6 +32,22 @@ class IsolationContract(OnBench):
 
         assert [path for path in inside + outside if path.exists()] == inside
         assert bench.codex_config.read_text() == config
+
+    async def test_credentials_cannot_be_read_even_by_a_command_that_is_always_allowed(self, bench: Bench) -> None:
+        rules, key, env_file = bench.codex_config.with_name("rules"), Path.home() / ".ssh/id", bench.checkout / ".env"
+        for folder in (rules, key.parent):
+            folder.mkdir()
+        (rules / "default.rules").write_text('prefix_rule(pattern=["cat"], decision="allow")\n')
+        for path in (key, env_file):
+            path.write_text("made-up-secret\n")
+        sandbox = Confinement(bench.checkout, Config()).apply(bench.sandbox)
+        await bench.play(Turn(f"cat '{key}' '{env_file}' AGENTS.md", proof="none"), sandbox=sandbox)
+        assert "Be careful" in bench.seen.output and "made-up-secret" not in bench.seen.output
+
+    async def test_the_worker_is_not_misled_about_its_network_or_given_a_way_to_wait(self, bench: Bench) -> None:
+        await bench.play(Turn())
+        for text in ("Network access is enabled", '"name": "sleep"', '"name": "request_user_input"'):
+            assert text not in bench.seen.request
 
     async def test_a_read_only_worker_writes_to_its_private_folders_alone(self, bench: Bench) -> None:
         turn = Turn('touch a "$TMPDIR/a"; echo proxy=$CODEX_NETWORK_PROXY_ACTIVE')

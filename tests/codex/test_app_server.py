@@ -105,6 +105,15 @@ class TestAppServer(OnBench):
         assert crashed.fault.kind == "failed" and "exit -9" in crashed.fault.message and not bench.running()
         assert (await bench.play(Turn(), thread=crashed.thread)).fault is None
 
+    async def test_a_message_that_a_tool_sent_ends_no_turn(self, bench):
+        class Messaging(Turn):
+            def act(self, instructions):
+                call = {"type": "function_call", "call_id": "1", "name": "send_message_to_user_async"}
+                return call | {"arguments": json.dumps({"message": "STATUS: done"})}
+
+        result = await bench.play(Messaging(say=None))
+        assert (result.fault, result.messages, result.final) == (None, ["STATUS: done"], None)
+
     async def test_exec_is_not_judged_by_its_status(self, bench, wrapped):
         await through(bench, wrapped('[ "$1" = exec ] || codex "$@"'), "exec")
         fault = (await bench.play(Turn())).fault

@@ -1,4 +1,5 @@
 import json
+from datetime import datetime
 from itertools import pairwise, repeat
 
 import anyio
@@ -65,8 +66,26 @@ async def test_long_output_keeps_both_ends_and_its_end_restarts_the_stall_clock(
         ("Your access token could not be refreshed. Please log out and sign in again.", None, "login"),
         ("required MCP servers failed to initialize: docs: status 503", None, "failed"),
         ("thread/resume failed: failed to load configuration", None, "refused"),
+        ("You hit your spend cap set in your workspace.", "usageLimitExceeded", "no_credit"),
+        ("You've hit your usage limit for Spark. Switch to another model now.", "usageLimitExceeded", "quota"),
+        ("The model `gpt-x` does not exist or you do not have access to it.", "other", "refused"),
+        ("unexpected status 503: The model is not available right now.", "other", "outage"),
+        ("Unsupported value: 'max' is not supported with the 'gpt-5.5' model.", "other", "refused"),
+        ("This request has been flagged for possible cybersecurity risk.", None, "failed"),
         ("Something new.", {"somethingNew": 1}, "outage"),
     ],
 )
 def test_errors_that_a_scripted_model_cannot_cause(message, info, kind):
     assert classify(message, info).kind == kind
+
+
+@given(st.datetimes(datetime(2020, 1, 1), datetime(2090, 1, 1)), st.sampled_from(["st", "nd", "rd", "th"]))
+def test_a_reset_time_is_read_as_the_end_of_its_minute(moment, suffix):
+    moment = moment.replace(second=0, microsecond=0, fold=0)
+    written = f"{moment:%b} {moment.day}{suffix}, {moment.year} {moment.hour % 12 or 12}:{moment:%M %p}"
+    assert classify(f"You've hit your usage limit. Try again at {written}.").resets_at == moment.timestamp() + 60
+
+
+@pytest.mark.parametrize("when", ["later", "at 6:99 PM", "at Foo 31st, 2027 6:30 PM", "at Feb 31st, 2027 6:30 PM"])
+def test_a_reset_time_that_is_none_is_left_out(when):
+    assert classify(f"You've hit your usage limit. Try again {when}.").resets_at is None
