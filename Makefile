@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 PYTEST := $(BIN)/pytest
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint lint-ci test-wheel test-installs test-login test-claude test-old-codex
+.PHONY: demo test test-slow lint lint-ci test-wheel test-installs test-login test-claude test-old-codex
 .PHONY: test-toolchains test-cluster soak bench pictures skills
 
 demo: .venv/.installed
@@ -12,6 +12,9 @@ demo: .venv/.installed
 
 test: .venv/.dev
 	$(PYTEST) -n auto --dist worksteal
+
+test-slow: .venv/.dev
+	$(PYTEST) -n auto --dist worksteal -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

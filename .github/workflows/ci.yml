@@ -33,7 +33,7 @@ jobs:
       - name: Allow the user namespaces that Codex's sandbox and the login tests need
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo bash .ci/programs
-      - run: make lint test
+      - run: make lint test test-slow
       - run: make test-wheel test-login test-old-codex
       - run: make test-installs
         env:
