@@ -10,10 +10,13 @@ from codex_worker.pipeline.assignments import Assignment, Dependency
 from codex_worker.pipeline.dispatcher import Dispatcher
 from codex_worker.pipeline.identity import Identities
 from codex_worker.pipeline.preflight import Project
+from codex_worker.pipeline.saving import keep_under_new_key
 from codex_worker.pipeline.state import RunState
 from codex_worker.pipeline.steps import Standing
+from codex_worker.pipeline.task_gates import TaskGates
 from codex_worker.pipeline.tasks import ActiveTask, Tasks
 from codex_worker.pipeline.ticks import Ticks
+from codex_worker.pipeline.transitions import Limits, transition
 from codex_worker.plan import Plan
 from codex_worker.records import Key, RunRecord, TaskRecord
 
@@ -25,25 +28,31 @@ class Admission:
     tasks: Tasks
     dispatcher: Dispatcher
     ticks: Ticks
+    task_gates: TaskGates
     _selections: dict[RunOptions, set[Key]] = field(init=False, default_factory=dict)
     """The tasks that were asked for, by the options of the run that first took them."""
     _takes_new_tasks: bool = field(init=False, default=False)
-    _retitled: dict[Key, Key] = field(init=False, default_factory=dict)
-    """A new title gives a task a new key in the plan. Within this run it keeps the old one."""
 
     async def begin(self, earlier: RunRecord | None) -> Plan | None:
         """Take what the run's options select, or what is left of an `earlier` run."""
-        project, options = self.project, self.project.options
+        project, options, state = self.project, self.project.options, self.state
         plan = await self._reopen_undone(project.read_plan(options))
         assignments = project.assign(plan, options, only=earlier.keys if earlier else None)
         self._selections[options] = {assignment.key for assignment in assignments}
         self._takes_new_tasks = not (earlier or options.tasks or options.task)
-        # The finished tasks stay in the summary, and their `Verify:` commands in force.
-        for record in filter(None, map(self.state.store.task, earlier.keys if earlier else ())):
-            if record.state == "done":
-                self.state.enter(record)
         await self._admit(plan, assignments)
-        self.state.keep_in_order([*(earlier.keys if earlier else ()), *self.tasks])
+
+        # A run that is resumed keeps its finished tasks in the summary, and their `Verify:` commands in force.
+        resumed = earlier or self._cut_short()
+        finished = []
+        for record in filter(None, map(state.store.task, resumed.keys if resumed else ())):
+            if record.state == "done":
+                state.enter(record)
+                finished.append(record)
+        state.keep_in_order([*(resumed.keys if resumed else ()), *self.tasks])
+        waived = {command for record in finished for command in record.waived}
+        commands = {command for record in finished for command in record.verify} - waived
+        self.dispatcher.merger.queue.require(self.task_gates.verifying(commands))
         return plan
 
     async def follow_plan(self) -> None:
@@ -70,34 +79,39 @@ class Admission:
         plan = self.project.read_plan(run.options)
         await self._admit(plan, self._assign(plan))
 
+    def _cut_short(self) -> RunRecord | None:
+        """The run before this one, if it died or was stopped, and this is the same command."""
+        run = self.state.run
+        last = self.state.store.run(run.id - 1)
+        is_same = last and (last.options, last.branch) == (run.options, run.branch)
+        return last if last and is_same and (last.ended is None or last.stopped) else None
+
     def _assign(self, plan: Plan | None) -> list[Assignment]:
         project = self.project
-        if plan:
-            self._note_new_titles(plan)
-        if plan and self._takes_new_tasks:
-            self._selections[project.options].update(project.key_of(task) for task in plan.tasks if task.runs_unasked)
+        for task in plan.tasks if plan else ():
+            if self._takes_new_tasks and task.runs_unasked:
+                self._selections[project.options].add(project.key_of(task))
+        for new_key, old_key in self._retitled(plan).items():
+            next(keys for keys in self._selections.values() if old_key in keys).add(new_key)
         assignments: dict[Key, Assignment] = {}
         for options, keys in self._selections.items():
-            for assignment in map(self._under_old_keys, project.assign(plan, options, only=keys)):
+            for assignment in project.assign(plan, options, only=keys):
                 assignments.setdefault(assignment.key, assignment)
         return list(assignments.values())
 
-    def _note_new_titles(self, plan: Plan) -> None:
-        planned = {self.project.key_of(task): task for task in plan.tasks}
-        known = {self._retitled.get(key, key) for key in planned}
+    def _retitled(self, plan: Plan | None) -> dict[Key, Key]:
+        """A new title gives a task a new key. Returns the old key of each, known by its id."""
+        planned = {self.project.key_of(task): task.id for task in plan.tasks if task.open} if plan else {}
+        listed = {self.project.key_of(task) for task in plan.tasks} if plan else set()
         unfinished = (task for task in self.tasks.values() if task.assignment.plan and task.record.state != "done")
-        vanished = {task.record.id: task.key for task in unfinished if task.key not in known}
-        for key, task in planned.items():
-            if task.id in vanished and key not in self.state.records:
-                old_key = self._retitled[key] = vanished[task.id]
-                next(keys for keys in self._selections.values() if old_key in keys).add(key)
+        vanished = {task.record.id: task.key for task in unfinished if task.key not in listed}
+        return {key: vanished[name] for key, name in planned.items() if name in vanished and key not in self.tasks}
 
-    def _under_old_keys(self, assignment: Assignment) -> Assignment:
-        def old(key: Key) -> Key:
-            return self._retitled.get(key, key)
-
-        depends = tuple(replace(dependency, key=old(dependency.key)) for dependency in assignment.depends)
-        return replace(assignment, key=old(assignment.key), depends=depends) if self._retitled else assignment
+    async def _take_over(self, assignment: Assignment, old_key: Key) -> TaskRecord:
+        """The record of a task that was retitled, under its new key."""
+        record = replace(self.state[old_key], key=assignment.key)
+        await keep_under_new_key(self.project.repo, old_key, assignment.key)
+        return transition(record, assignment.description, Limits())
 
     async def _admit(self, plan: Plan | None, assignments: list[Assignment]) -> None:
         """Make these the run's tasks, each from where the store says it is."""
@@ -116,9 +130,14 @@ class Admission:
         standings = {key: await self._standing(each, plan, identities) for key, each in outside.items()}
 
         leaving = [key for key in self.tasks if key not in keys]
+        retitled = self._retitled(plan)
         async with self.dispatcher.suspended(leaving), self.dispatcher.merger.lander.lock:
+            for assignment in (each for each in assignments if each.key in retitled):
+                joining[assignment.key] = await self._take_over(assignment, retitled[assignment.key])
             with self.tasks.batch(), state.store.transaction():
                 self._update_records(assignments, joining, leaving)
+                for new_key in retitled.keys() & keys:
+                    state.store.forget(retitled[new_key])
                 tasks = [self._active(each, needs[each.key], standings) for each in assignments]
                 edges = {key: tuple(each.key for each in needed if each.key in keys) for key, needed in needs.items()}
                 self.tasks.replace_all(tasks, edges)

@@ -42,7 +42,6 @@ from codex_worker.pipeline.ticks import TickPlaces, Ticks
 from codex_worker.pipeline.turn_setup import TurnSetup
 from codex_worker.pipeline.turns import TurnRunner
 from codex_worker.pipeline.workers import WorkerPool
-from codex_worker.records import RunRecord
 from codex_worker.review import Reviews
 from codex_worker.screen import Screen
 
@@ -58,14 +57,7 @@ class Services:
     tick_places: TickPlaces
 
 
-def assemble(
-    project: Project,
-    services: Services,
-    runner: GateRunner,
-    state: RunState,
-    earlier: RunRecord | None,
-    group: TaskGroup,
-) -> Run:
+def assemble(project: Project, services: Services, runner: GateRunner, state: RunState, group: TaskGroup) -> Run:
     repo, config = project.repo, project.config
     bell, tasks, stop = Bell(), Tasks(), Stop(state)
     breaker = partial(CircuitBreaker, max_wait=config.max_wait, state=state, stop=stop)
@@ -87,7 +79,7 @@ def assemble(
     )
     blame = Blame(gates, rules, breaker("gates"), partial(_note_flaky, state))
     task_gates = TaskGates(repo, config, project.gates)
-    queue = MergeQueue(Target(project.start, task_gates.verifying(_verified(state, earlier))), rules)
+    queue = MergeQueue(Target(project.start), rules)
     send_backs = SendBacks(prompts, project.gates)
     merger = Merger(
         repo=repo,
@@ -154,7 +146,7 @@ def assemble(
         on_done=lambda task: ticks.mark(task.assignment.task, "done"),
         wake_run=bell.ring,
     )
-    admission = Admission(project, state, tasks, dispatcher, ticks)
+    admission = Admission(project, state, tasks, dispatcher, ticks, task_gates)
     return Run(
         state=state,
         tasks=tasks,
@@ -169,14 +161,6 @@ def assemble(
         stop=stop,
         bell=bell,
     )
-
-
-def _verified(state: RunState, earlier: RunRecord | None) -> set[str]:
-    """The `Verify:` commands of what an earlier part of this run has landed."""
-    records = filter(None, map(state.store.task, earlier.keys if earlier else ()))
-    done = [record for record in records if record.state == "done"]
-    waived = {command for record in done for command in record.waived}
-    return {command for record in done for command in record.verify} - waived
 
 
 def _note_flaky(state: RunState, names: tuple[str, ...]) -> None:

@@ -122,7 +122,7 @@ async def _run(
     run = None
     try:
         async with background() as group:
-            run = assemble(project, prepared.services, runner, state, earlier, group)
+            run = assemble(project, prepared.services, runner, state, group)
             group.start_soon(run.ticks.serve)
             plan = await run.admission.begin(earlier)
             await run.decisions.carry_out_all()

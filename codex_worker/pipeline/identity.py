@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from codex_worker.pipeline import task_events as on
 from codex_worker.pipeline.assignments import Assignment
+from codex_worker.pipeline.graph import post_order
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.transitions import Limits, transition
 from codex_worker.plan import Plan, Task
@@ -18,6 +19,7 @@ class Identities:
         """`branch_plan` is the branch's own copy of the plan, where that holds the ticks."""
         self._project = project
         self._store = store
+        self._latest_runs: dict[Key, int] = {}
         self._planned = {project.key_of(task) for task in plan.tasks} if plan else set()
         ticked = (task for task in branch_plan.tasks if task.state == "done") if branch_plan else ()
         self._ticked_on_branch = set(map(_whole_text, ticked))
@@ -29,6 +31,8 @@ class Identities:
             record = await self._if_still_done(record, assignment, reopened)
         elif record and record.place[:1] not in ((), (assignment.plan_path,)):
             record = None
+        elif record and self._missed_a_run(record):
+            record = transition(record, on.DependencyRevised(), Limits())
         record = record or TaskRecord(key=assignment.key, id=assignment.task.id, title=assignment.task.title)
         record = transition(record, assignment.description, Limits())
         if record.state != "done" and _whole_text(assignment.task) in self._ticked_on_branch:
@@ -84,6 +88,25 @@ class Identities:
             is_there = self._last_run(record).branch == self._project.branch
             is_there &= not any(dependency.key in reopened for dependency in assignment.depends)
         return record if is_there and not self._is_repeated(record, assignment) else None
+
+    def _missed_a_run(self, record: TaskRecord) -> bool:
+        """Whether a dependency has been in a later run without it, and so may have been revised."""
+        if not (record.work and record.work.built_on):
+            return False
+        return max(map(self._latest_run_from, record.depends), default=0) > record.runs[-1]
+
+    def _latest_run_from(self, start: Key) -> int:
+        """The latest run of this task, or of any that it depends on."""
+        latest = self._latest_runs
+
+        def unvisited(key: Key) -> list[Key]:
+            record = self._store.task(key)
+            return [other for other in record.depends if other not in latest] if record else []
+
+        for key in post_order([start] if start not in latest else [], unvisited):
+            record = self._store.task(key)
+            latest[key] = max([record.runs[-1], *(latest.get(other, 0) for other in record.depends)]) if record else 0
+        return latest[start]
 
     def _is_same_task(self, record: TaskRecord, assignment: Assignment) -> bool:
         now, run = assignment.description, self._last_run(record)

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Literal
 
 from codex_worker.gates import GateReport
-from codex_worker.pipeline.changes import Candidate, Change, Conflict, Target
+from codex_worker.pipeline.changes import Candidate, Change, Conflict, Target, TaskGate
 from codex_worker.pipeline.failures import GREEN, Rules, fails_a_task_gate
 from codex_worker.records import Key
 
@@ -112,6 +112,11 @@ class MergeQueue:
         return tuple(self.line[:end])
 
     # What happened
+
+    def require(self, gates: frozenset[TaskGate]) -> None:
+        """Have every candidate pass these too."""
+        self.tip = Target(self.tip.commit, self.tip.gates | gates)
+        self._cut_line(0)
 
     def offer(self, change: Change) -> None:
         """Add a change, or bring it up to date. It loses its place only if it needs something that is not ahead."""

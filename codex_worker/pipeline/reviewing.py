@@ -13,6 +13,7 @@ from codex_worker.pipeline import task_events as on
 from codex_worker.pipeline.budget import Budget
 from codex_worker.pipeline.provider import Provider, backoff, is_providers
 from codex_worker.pipeline.state import RunState
+from codex_worker.pipeline.steps import Screened
 from codex_worker.pipeline.tasks import ActiveTask
 from codex_worker.pipeline.transitions import new_findings, untold_findings
 from codex_worker.records import Key, TaskRecord
@@ -76,10 +77,11 @@ class Reviewing:
     state: RunState
     prompts: Prompts
 
-    async def run(self, task: ActiveTask) -> on.TaskEvent:
-        record, work = task.record, task.record.work
-        assert work
-        verdict = await self._verdict(task, work.screened)
+    async def run(self, task: ActiveTask) -> on.TaskEvent | None:
+        record, work, screened = task.record, task.record.work, task.progress.screened
+        if not (work and screened):  # a dependency was sent back just as this step was started
+            return None
+        verdict = await self._verdict(task, screened, work.screened)
         standing = [finding for finding in verdict.findings if finding.layer != "review"]
         send_back = findings_to_worker(record, standing, self.prompts) if verdict.action == "hold" else None
         if verdict.action != "land" or (self.reviews.has_reviewer and self.policy.is_due(task)):
@@ -98,21 +100,21 @@ class Reviewing:
             return send_back or on.Held(verdict.text, verdict.findings)
         return on.Cleared(verdict.findings)
 
-    async def _verdict(self, task: ActiveTask, findings: tuple[Finding, ...]) -> Verdict:
+    async def _verdict(self, task: ActiveTask, screened: Screened, findings: tuple[Finding, ...]) -> Verdict:
         work = task.record.work
         why = self.policy.needs_person(task, findings)
         too_large = bool(work and work.oversized and why is not None)
         if self.reviews.has_reviewer and self.policy.is_due(task) and not too_large:
-            verdict = await self._ask(task.key, await self._request(task, findings))
+            verdict = await self._ask(task.key, await self._request(task, screened, findings))
         else:
             verdict = Verdict("land", findings=findings)
         if verdict.action == "land" and why is not None:
             return replace(verdict, action="hold", text=why)
         return verdict
 
-    async def _request(self, task: ActiveTask, findings: tuple[Finding, ...]) -> ReviewRequest:
-        record, screened = task.record, task.progress.screened
-        assert record.work and screened
+    async def _request(self, task: ActiveTask, screened: Screened, findings: tuple[Finding, ...]) -> ReviewRequest:
+        record = task.record
+        assert record.work
         base, commit = screened.parent.commit, screened.target.commit
         return ReviewRequest(
             task=task.assignment.task,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.errors import CodexWorkerError, GitError
-from codex_worker.records import TaskRecord, Work
+from codex_worker.records import Key, TaskRecord, Work
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 from codex_worker.store import Store
@@ -69,6 +69,13 @@ async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label
     commit = await repo.scratch_commit(tree, base, f"{record.id}, {label}")
     await repo.git("update-ref", f"{REFS}/{record.key}/{label}-{commit[:8]}", commit)
     return commit
+
+
+async def keep_under_new_key(repo: Repository, old: Key, new: Key) -> None:
+    """`clean` keeps a task's attempts by its key."""
+    layout = f"--format=update {REFS}/{new}/%(refname:lstrip=-1) %(objectname)"
+    orders = await repo.git.raw("for-each-ref", layout, f"{REFS}/{old}/")
+    await repo.git("update-ref", "--stdin", input=orders)
 
 
 async def pinned_agents_file(repo: Repository, store: Store, record: TaskRecord) -> bytes | None:

@@ -38,6 +38,12 @@ def settle(queue, slots, now=0, hurry=False):
     return step
 
 
+def merged_line(queue):
+    while settle(queue, 1):
+        pass
+    return keys(queue.line)
+
+
 def line_of(*changes, base=GREEN):
     queue = on_a_base(base)
     for each in changes:
@@ -123,19 +129,16 @@ def test_the_only_run_gives_way_to_the_end_of_the_plan_and_to_nothing_else():
 
 def test_a_change_leaves_the_line_with_the_one_that_it_needs():
     queue = line_of(change("b", needs=frozenset("a")), "a", "c")
-    settle(queue, 1)
-    assert keys(queue.line) == "abc"
+    assert merged_line(queue) == "abc"
     queue.withdraw("a")
-    settle(queue, 1)
-    assert keys(queue.line) == "c"
+    assert merged_line(queue) == "c"
 
 
 def test_unrelated_changes_go_ahead_of_tests_that_are_expected_to_fail():
     queue = line_of(change("t", expects_red=True), change("u", needs=frozenset("t"), follows_red=True))
     settle(queue, 1)
     queue.offer(change("a"))
-    settle(queue, 1)
-    assert keys(queue.line) == "atu"
+    assert merged_line(queue) == "atu"
 
 
 def test_a_merge_that_ends_after_its_change_has_left_is_dropped():
@@ -154,7 +157,7 @@ def test_a_landing_that_ends_after_the_line_was_rebuilt_keeps_the_rest():
     queue.offer(change("a"))
     settle(queue, 1)
     queue.landed(landing)
-    settle(queue, 1)
+    merged_line(queue)
     assert [candidate.target.commit for candidate in queue.line] == ["ta"]
 
 
