@@ -44,6 +44,8 @@ class Variables:
     """Names of those that only downloads get."""
     settings: Mapping[str, list[str]] = field(default_factory=dict)
     """The files under HOME that hold the user's registries and logins, by the variable that names each."""
+    logins: tuple[str, ...] = ()
+    """Such files that the tools find by themselves."""
 
 
 class Toolchain:

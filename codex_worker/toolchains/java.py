@@ -30,7 +30,7 @@ _BUILD_SCRIPT = Declarations(
 )
 _GRADLE_SCRIPTS = ("*.gradle", "*.gradle.kts")
 _GRADLE_PROJECT = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
-_WRAPPERS = ("gradlew", "mvnw", "*-wrapper.properties", "gradle.properties", ".mvn/*")
+_WRAPPERS = ("gradlew", "mvnw", "*-wrapper.properties", "gradle.properties", ".mvn/*.config", ".mvn/*.xml")
 # The task that CI names, and the one that checks the same and publishes nothing.
 _GOALS = {
     "test": "test",

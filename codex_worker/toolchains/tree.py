@@ -22,6 +22,7 @@ class Tree:
         self.top = top
         """The project's folder."""
         self._given = list(paths)
+        self._found: dict[tuple[str, ...], list[str]] = {}
 
     @cached_property
     def paths(self) -> list[str]:
@@ -29,10 +30,17 @@ class Tree:
 
     def tracked(self, names: Iterable[str]) -> list[str]:
         """The files, at any depth, whose names match one of these globs."""
-        return list(filter(named(names).search, self.paths))
+        globs = tuple(names)
+        if globs not in self._found:
+            # In a large repository, most names can be ruled out by their ending alone.
+            endings = tuple(glob.rpartition("*")[2] for glob in globs)
+            likely = [path for path in self.paths if path.endswith(endings)]
+            self._found[globs] = list(filter(named(globs).search, likely))
+        return self._found[globs]
 
     def tracked_in(self, folder: Path, names: Iterable[str]) -> list[Path]:
-        return [path for path in map(Path, self.tracked(names)) if folder in path.parents]
+        prefix = f"{folder}/".removeprefix("./")
+        return [Path(path) for path in self.tracked(names) if path.startswith(prefix)]
 
     def folders_with(self, name: str) -> list[Path]:
         """The folders that hold a file of this name, the shallowest first."""

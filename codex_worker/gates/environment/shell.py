@@ -80,12 +80,12 @@ class SetupShell:
     def _registry_access(self, network: bool) -> Access:
         """Logins are for downloads. The steps with no network are the ones that run packages' install scripts.
 
-        A sandbox may read a file of credentials only when one of its variables names it.
+        A sandbox may read a file of credentials that one of its variables names.
         """
         settings = variables.download_settings()
         if network and self._has_users_registries:
             tokens = variables.requested(self.config.setup_env)
-            return Access(env=settings | tokens, network=True)
+            return Access(env=settings | tokens, network=True, readable=variables.LOGIN_FILES)
         copies = {name: self._copy_without_logins(name, Path(path)) for name, path in settings.items()}
         return Access(env=copies, network=network)
 

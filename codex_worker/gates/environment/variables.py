@@ -22,6 +22,7 @@ _ALL = [_COMMON, *(toolchain.variables for toolchain in TOOLCHAINS)]
 
 HARMLESS = [name for each in _ALL for name in each.passed.split()]
 FOR_DOWNLOADS = [name for each in _ALL for name in each.mirrors.split()]
+LOGIN_FILES = [f"~/{name}" for each in _ALL for name in each.logins]
 QUIET = {name: value for each in _ALL for name, value in each.fixed.items()}
 
 _TOOL_FOLDERS = {name: places for each in _ALL for name, places in each.folders.items()}

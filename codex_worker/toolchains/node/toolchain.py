@@ -83,6 +83,7 @@ class Node(Toolchain):
         mirrors="""NPM_CONFIG_REGISTRY npm_config_registry YARN_NPM_REGISTRY_SERVER BUN_CONFIG_REGISTRY
             COREPACK_NPM_REGISTRY COREPACK_INTEGRITY_KEYS""",
         settings={"NPM_CONFIG_USERCONFIG": [".npmrc"]},
+        logins=(".yarnrc", ".yarnrc.yml"),
     )
     broken = b'throw new Error("broken on purpose");\n'
 

@@ -50,6 +50,7 @@ class Python(Toolchain):
         settings={
             "PIP_CONFIG_FILE": [".config/pip/pip.conf", "Library/Application Support/pip/pip.conf", ".pip/pip.conf"],
         },
+        logins=(".config/uv/uv.toml", ".config/pypoetry/auth.toml"),
     )
     broken = b'raise RuntimeError("broken on purpose")\n'
 
