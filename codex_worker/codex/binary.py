@@ -19,7 +19,6 @@ from codex_worker.codex.account import login_works
 from codex_worker.codex.child import NOWHERE
 from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.protocol import Initialize, KeyLogin
-from codex_worker.codex.remedies import inside_another_sandbox
 from codex_worker.codex.wire import Connection, Json, connect
 from codex_worker.errors import SetupError
 from codex_worker.locks import in_turn
@@ -122,29 +121,6 @@ class Codex:
         if limit.expired:
             raise CodexFault(Fault("timeout", f"Codex gave no answer in {ANSWER_SECONDS} s."))
 
-    async def require_login(self) -> None:
-        """Refuse a Codex that is logged out, unless its model provider needs no OpenAI account."""
-        try:
-            async with self.briefly() as server:
-                await self.read_login(server)
-        except CodexFault as error:
-            raise self.does_not_start(error) from error
-
-    async def read_login(self, server: Connection) -> tuple[Json, Json]:
-        """The user's config and account. Raises if Codex is logged out."""
-        # With a broken config, Codex falls back to its defaults and would only seem logged out.
-        users = await users_config(server)
-        logged_out = f"Run `{self.typed} login`, or set {KEY_VARIABLE}."
-        try:
-            account = await server.call("account/read", {})
-        except CodexFault as error:
-            if error.fault.kind == "login":
-                raise SetupError(f"Codex has lost its login: {one_line(str(error))} {logged_out}") from error
-            return users, {}  # it asks the network, and a run can wait for that
-        if account.get("requiresOpenaiAuth") and not account.get("account"):
-            raise SetupError(f"Codex is logged out. {logged_out}")
-        return users, account
-
     async def is_logged_in(self) -> bool:
         """A second look after a `login` fault, which a worker also gets when another one renews the token first.
 
@@ -162,10 +138,6 @@ class Codex:
                 return await login_works(server)
         except CodexFault as error:
             return error.fault.kind != "login"
-
-    def does_not_start(self, error: CodexFault) -> SetupError:
-        message = f"Codex does not start. {one_line(str(error), 600)} Run `{self.typed} doctor`."
-        return SetupError(inside_another_sandbox() or message)
 
     @property
     def typed(self) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from codex_worker.codex.account import UsageWindow, read_usage_window, uses_chatgpt
 from codex_worker.codex.app_server import start_thread
-from codex_worker.codex.binary import Codex
+from codex_worker.codex.binary import KEY_VARIABLE, Codex, users_config
 from codex_worker.codex.faults import CodexFault
 from codex_worker.codex.models import Catalog
+from codex_worker.codex.remedies import inside_another_sandbox
 from codex_worker.codex.roles import DEFAULT, ResolvedRole
 from codex_worker.codex.sandbox import Sandbox
 from codex_worker.codex.turns import Worker
@@ -38,7 +39,8 @@ async def check_settings(codex: Codex, roles: Iterable[ResolvedRole], config: Co
         roles = [role.with_settings(sandbox="danger-full-access") for role in roles]
     try:
         async with codex.briefly() as server:
-            users, account = await codex.read_login(server)
+            users = await users_config(server)  # first: with a broken config, Codex would only seem logged out
+            account = await _require_login(codex, server)
             if not uses_chatgpt(account):
                 return await _check_roles(server, users, roles, lists_every_model=False)
             status, window = await both_to_the_end(
@@ -46,7 +48,22 @@ async def check_settings(codex: Codex, roles: Iterable[ResolvedRole], config: Co
             )
             return replace(status, window=window)
     except CodexFault as error:
-        raise codex.does_not_start(error) from error
+        message = f"Codex does not start. {one_line(str(error), 600)} Run `{codex.typed} doctor`."
+        raise SetupError(inside_another_sandbox() or message) from error
+
+
+async def _require_login(codex: Codex, server: Connection) -> Json:
+    """The account. Its model provider may need none."""
+    remedy = f"Run `{codex.typed} login`, or set {KEY_VARIABLE}."
+    try:
+        account = await server.call("account/read", {})
+    except CodexFault as error:
+        if error.fault.kind == "login":
+            raise SetupError(f"Codex has lost its login: {one_line(str(error))} {remedy}") from error
+        return {}  # Codex asks the network for it, and a run can wait for that
+    if account.get("requiresOpenaiAuth") and not account.get("account"):
+        raise SetupError(f"Codex is logged out. {remedy}")
+    return account
 
 
 async def _check_roles(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codex_worker.codex import Codex, open_backend
+from codex_worker.codex import Codex, check_settings, open_backend
 from codex_worker.errors import SetupError
 from codex_worker.testing import ScriptedModel
 from codex_worker.toml import toml
@@ -34,25 +34,25 @@ async def test_another_program_of_that_name_is_refused(wrapped):
 
 
 async def test_login_is_needed_only_where_the_provider_asks_for_it(codex, config, monkeypatch):
-    await codex.require_login()
+    await check_settings(codex, [])
 
     config.write_text(before := config.read_text() + "requires_openai_auth = true\n")
     with pytest.raises(SetupError, match=r"logged out.*login"):
-        await codex.require_login()
+        await check_settings(codex, [])
 
     config.with_name("auth.json").write_text('{"OPENAI_API_KEY": "not-a-key"}')
-    await codex.require_login()
+    await check_settings(codex, [])
 
     config.with_name("auth.json").unlink()
     monkeypatch.setenv("CODEX_API_KEY", "not-a-key")
-    await codex.require_login()
+    await check_settings(codex, [])
     assert config.read_text() == before
 
 
 async def test_a_broken_codex_config_is_named_before_the_run(codex, config):
     config.write_text(config.read_text() + "oops = [")
     with pytest.raises(SetupError, match=r"config\.toml"):
-        await codex.require_login()
+        await check_settings(codex, [])
 
 
 async def test_the_mcp_backend_says_that_the_server_was_removed(codex):

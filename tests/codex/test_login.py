@@ -14,6 +14,8 @@ from codex_worker.errors import SetupError
 from codex_worker.testing import Turn
 from codex_worker.testing.fixtures import OnBench
 from tests.codex.chatgpt import ChatGpt
+from tests.project import makes
+from tests.support import until
 
 pytestmark = pytest.mark.login
 
@@ -132,3 +134,40 @@ class TestSessions(OnChatGpt):
             threading.Timer(1, may_answer.set).start()  # far longer than it takes to kill a Codex
 
         assert chatgpt.refreshes == 1 and chatgpt.login_is_saved
+
+
+class TestRuns:
+    @pytest.fixture
+    def chatgpt(self, project, home, monkeypatch):
+        yield from logged_in(project.model, home / ".codex", monkeypatch)
+
+    @pytest.mark.parametrize("seconds", [3600, None])
+    def test_a_spent_window_is_waited_out(self, project, chatgpt, seconds):
+        project.create({"T1": [makes("a")], "T2": [makes("b")]}, config="max_attempts = 1")
+        chatgpt.spend_window(seconds and int(time.time()) + seconds)
+        run = project.start("run")
+        until(lambda: chatgpt.model_requests > 2 and "usage limit" in project.cw("status").stdout)
+        chatgpt.refusal = None
+        assert run.wait() == 0 and project.ticked() == ["T1", "T2"]
+
+    def test_no_credit_stops_the_run_and_fails_no_task(self, project, chatgpt):
+        project.create({"T1": [makes("a")], "T2": [makes("b")]}, config="max_attempts = 1")
+        chatgpt.spend_credit()
+        done = project.cw("run", expect=1)
+        assert "out of credits" in done.stdout + done.stderr
+        chatgpt.refusal = None
+        project.cw("run")
+        assert project.ticked() == ["T1", "T2"]
+
+    def test_the_losers_of_a_race_for_the_token_go_on(self, project, chatgpt):
+        chatgpt.race_for_the_token(3)
+        expiry = threading.Barrier(3, action=chatgpt.expire_access_token, timeout=60)
+        script = {name: [makes(name, before=expiry.wait), makes(name)] for name in ("T1", "T2", "T3")}
+        project.create(script, config="max_attempts = 1")
+        project.cw("run")
+        assert project.ticked() == ["T1", "T2", "T3"] and chatgpt.login_is_saved
+
+    def test_a_login_that_is_lost_stops_the_run_and_fails_no_task(self, project, chatgpt):
+        project.create({"T1": [makes("a", before=chatgpt.revoke_login)]}, config="max_attempts = 1")
+        done = project.cw("run", expect=1)
+        assert "login" in done.stdout + done.stderr and project.record("T1").state == "pending"
