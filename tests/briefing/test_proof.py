@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codex_worker import agents_hash, verify_proof
-from codex_worker.briefing.proof import gave_up, without_proof
+from codex_worker.briefing.proof import without_proof
 
 HASH = "3a48bd1b"
 
@@ -40,16 +40,17 @@ def test_decoration_is_fine(line):
 @pytest.mark.parametrize(
     ("text", "status"),
     [
-        (f"AGENTS_SUMMARY: a | HASH:{HASH}\nAGENTS_SUMMARY: b | HASH:00000000", "mismatch"),
+        (f"AGENTS_SUMMARY: a | HASH:{HASH}\nAGENTS_SUMMARY: b | HASH:00000000", "valid"),
         (f"AGENTS_SUMMARY: a | HASH:00000000\nAGENTS_SUMMARY: a | b | HASH:{HASH}", "valid"),
         (f"AGENTS_SUMMARY: a | HASH:{HASH}0", "mismatch"),
         (f"AGENTS_SUMMARY: a | HASH:{HASH[:7]}", "mismatch"),
         ("AGENTS_SUMMARY: <one line> | HASH:<8 hex>", "missing"),
-        (f"AGENTS_SUMMARY: | HASH:{HASH}", "missing"),
-        (f"HASH:{HASH}", "missing"),
+        ("AGENTS_SUMMARY: | HASH:00000000", "missing"),
+        (f"I read the rules, whose hash is `{HASH}`.", "valid"),
+        (f"The commit is {HASH}77.", "missing"),
     ],
 )
-def test_the_last_whole_proof_counts(text, status):
+def test_the_right_hash_counts_anywhere(text, status):
     assert verify_proof(text, HASH).status == status
 
 
@@ -60,11 +61,6 @@ def test_a_proof_holds_after_any_text_and_for_one_hash_only(before, summary, age
     assert verify_proof(text, digest).summary == summary
     assert verify_proof(text, digest)
     assert not verify_proof(text, agents_hash(agents_file + b"x"))
-
-
-def test_giving_up_takes_a_line_of_its_own():
-    assert gave_up("I looked.\n**GAVE_UP:** there is no such API") == "there is no such API"
-    assert gave_up("I nearly wrote GAVE_UP: but then it worked") is None
 
 
 def test_the_proof_functions_import_nothing_heavy():

@@ -1,6 +1,7 @@
 """The front doors for embedders."""
 
 import threading
+from contextlib import asynccontextmanager
 
 import anyio
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import codex_worker
 from codex_worker.events import RunEnded, RunStarted, WorkerActed
 from codex_worker.testing import Turn
-from tests.project import makes
+from tests.project import AGENTS, makes
 
 
 @pytest.mark.anyio
@@ -57,3 +58,54 @@ def test_a_wrong_option_is_a_setup_error(project):
     project.create({"A": [makes("a")]})
     with pytest.raises(codex_worker.SetupError, match="Did you mean `parallel`"):
         codex_worker.run(project.root, paralel=2)
+
+
+class OwnBackend:
+    """Its worker is a function of the prompt and the worktree."""
+
+    def __init__(self, work):
+        self._work = work
+
+    @asynccontextmanager
+    async def session(self, worker):
+        yield OwnSession(self._work, worker.sandbox.cwd)
+
+
+class OwnSession:
+    def __init__(self, work, folder):
+        self._work, self._folder = work, folder
+
+    async def turn(self, prompt, output_schema, progress):
+        progress.in_thread("a-thread")
+        self._work(prompt, self._folder)
+        progress.said(f"AGENTS_SUMMARY: read | HASH:{codex_worker.agents_hash(AGENTS)}\nDid it.\nSTATUS: done")
+
+    async def steer(self, text):
+        return False
+
+
+def test_a_backend_of_ones_own_does_the_turns_and_its_exception_fails_one_task(project):
+    def work(prompt, folder):
+        if "<Breaks>" in prompt:
+            (folder / "half").touch()
+            raise KeyError("a backend's own bug")
+        (folder / "fine").touch()
+
+    project.create({"Breaks": [], "After": [], "Fine": []}, tags={"After": "depends:Breaks"})
+    result = project.run(backend=OwnBackend(work), parallel=1, expect=1)
+    assert [(task.state, task.reason) for task in result.tasks] == [
+        ("failed", "internal_error"),
+        ("blocked", "dependency"),
+        ("done", None),
+    ]
+    assert (project.landed("fine"), project.saved("half")) == (True, True)
+    with project.store() as store:
+        [log] = store.log_folder(result.run.id).iterdir()
+    assert log.name in result.tasks[0].detail and "Traceback" not in result.tasks[0].detail
+    assert "Traceback" in log.read_text() and "a backend's own bug" in log.read_text()
+
+
+def test_a_read_only_worker_that_gets_past_its_sandbox_fails(project):
+    project.create({"A": []}, config='roles.default.sandbox = "read-only"')
+    project.run(backend=OwnBackend(lambda _, folder: (folder / "a").touch()), expect=1)
+    assert (project.outcome("A"), project.landed("a"), project.ticked()) == (("failed", "suspect"), False, [])

@@ -5,6 +5,7 @@ import threading
 
 import codex_worker
 from codex_worker.testing import Turn
+from tests.pipeline.support import sign_with
 from tests.project import makes
 
 
@@ -45,7 +46,8 @@ def test_leftover_conflict_markers_never_land(project):
 def test_on_a_red_base_changes_stack_until_their_sum_is_green(project):
     script = {"A": [makes("a")], "B": [Turn("cp a b")]}
     project.create(script, gate="test -e b", tags={"B": "depends:A"})
-    assert "base already fails test" in project.cw("run").stdout
+    project.run()
+    assert "base already fails test" in project.warnings()
     assert [len(project.turns(name)) for name in script] == [1, 1]
     assert len(project.git("reflog", "main").split("\n")) == 2, "both land in one move"
 
@@ -63,10 +65,10 @@ def test_a_sum_that_stays_red_blocks_several_and_retries_a_lone_one(project):
 
 def test_a_red_base_neither_delays_review_nor_blames_the_first_to_be_approved(project):
     project.create({"A": [makes("a")], "B": [makes("b")]}, gate="test -e a -a -e b")
-    project.cw("run", "--review", "pm", expect=3)
-    project.cw("approve", "A", expect=3)
+    project.run(review="pm", expect=3)
+    project.approve("A", expect=3)
     assert (project.outcome("A"), project.landed("a")) == (("pending", None), False)
-    project.cw("approve", "B")
+    project.approve("B")
     assert (project.ticked(), len(project.turns("A"))) == (["A", "B"], 1)
 
 
@@ -93,17 +95,10 @@ def test_the_user_commits_and_switches_branch_meanwhile(project):
 
 def test_landing_on_a_branch_for_a_pull_request_signs_and_leaves_the_checkout(project, tmp_path):
     project.create({"A": [makes("a")]})
-    signer = tmp_path / "gpg"
-    signer.write_text('#!/bin/sh\ncat >/dev/null; printf "\\n[GNUPG:] SIG_CREATED \\n" >&2; echo A-SIGNATURE\n')
-    signer.chmod(0o755)
-    project.git("config", "commit.gpgsign", "true")
-    project.git("config", "gpg.program", str(signer))
+    sign_with(project, tmp_path, "true")
     assert codex_worker.run(project.root, branch="feature/x").ok
-    assert (project.landed("a", "feature/x"), project.landed("a"), (project.root / "a").exists()) == (
-        True,
-        False,
-        False,
-    )
+    assert project.landed("a", "feature/x")
+    assert not (project.landed("a") or (project.root / "a").exists())
     assert "gpgsig A-SIGNATURE" in project.git("cat-file", "commit", "feature/x")
 
 
@@ -124,9 +119,17 @@ def test_a_dirty_file_blocks_one_task_until_a_later_run(project, tmp_path):
 
 def test_a_green_tree_is_gated_once(project):
     project.create({"A": [makes("a")]}, gate="true")
-    project.cw("run", "--review", "pm", expect=3)
-    events = project.cw("approve", "A", "--json").stdout
-    assert ('"landed"' in events, '"candidate"' in events) == (True, False)
+    project.run(review="pm", expect=3)
+    project.approve("A")
+    assert (project.landed("a"), len(project.heard("gate_started", tasks=["A"]))) == (True, 1)
+
+
+def test_a_green_tree_is_gated_again_once_the_gates_have_changed(project):
+    project.create({"A": [makes("a")]}, gate="true", config="max_attempts = 1")
+    project.run(review="pm", expect=3)
+    project.edit("codex-worker.toml", '"true"', '"! test -e a"')
+    project.approve("A", expect=1)
+    assert (project.outcome("A"), project.landed("a")) == (("failed", "gate_failed"), False)
 
 
 def test_a_dirty_file_on_a_red_base_gets_nobody_blamed(project):
@@ -138,3 +141,13 @@ def test_a_dirty_file_on_a_red_base_gets_nobody_blamed(project):
     project.write({"a": None})
     assert codex_worker.run(project.root).ok
     assert [len(project.turns(name)) for name in "AB"] == [1, 1]
+
+
+def test_a_change_that_conflicts_anew_after_each_turn_fails_in_the_end(project):
+    def user_commits():
+        project.write({"list": f"theirs {len(project.turns('A'))}\n"})
+        project.git("commit", "-qm", "theirs", "list")
+
+    project.create({"A": [makes("list", "mine", before=user_commits)]}, files={"list": ""})
+    project.run(expect=1)
+    assert (project.outcome("A"), len(project.turns("A")), project.record("A").attempts) == (("failed", "conflict"), 11, 0)

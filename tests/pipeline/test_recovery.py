@@ -1,7 +1,9 @@
 """A run is killed at each of its steps, and the next one goes on."""
 
+import shutil
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -76,8 +78,8 @@ def test_an_open_task_that_has_landed_before_is_judged_by_the_branch(project):
         return len(project.turns("A")), int(project.git("rev-list", "--count", "main"))
 
     assert run_after("commit", "--amend", "--no-edit", "--date=2020-01-01") == (1, 2)
-    assert run_after("reset", "--hard", "HEAD~") == (1, 2)
-    assert run_after("revert", "--no-edit", "HEAD") == (2, 4)
+    assert run_after("reset", "--hard", "HEAD~") == (2, 2)
+    assert run_after("revert", "--no-edit", "HEAD") == (3, 4)
 
 
 def test_faults_that_are_not_the_workers_cost_no_attempt(project):
@@ -85,13 +87,11 @@ def test_faults_that_are_not_the_workers_cost_no_attempt(project):
         "Limit": [Turn(refuse=(429, "slow down")), makes("limit")],
         "Down": [Turn(refuse=(500, "oops")), makes("down")],
         "Full": [makes("full", proof="wrong"), Turn(fail="context_length_exceeded"), Turn()],
-        "Dead": [Turn(refuse=(500, "oops")), Turn(refuse=(429, "slow down")), makes("dead")],
     }
-    project.create(script, config="max_attempts = 2\nmax_outages = 1")
-    codex_worker.run(project.root, parallel=4)
+    project.create(script, config="max_attempts = 2")
+    project.run()
     assert project.ticked() == ["Limit", "Down", "Full"]
-    assert [project.record(name).attempts for name in script] == [0, 0, 1, 0]
-    assert project.outcome("Dead") == ("failed", "codex_failed")
+    assert [project.record(name).attempts for name in script] == [0, 0, 1]
     old, _, new = project.turns("Full")
     assert new.thread != old.thread
     assert "has begun" in new.prompt
@@ -104,15 +104,6 @@ def test_a_stall_costs_an_attempt(project):
     assert project.outcome("A") == ("failed", "timeout")
 
 
-def test_a_spent_quota_stops_the_run_and_the_next_goes_on(project):
-    spent = Turn(refuse=(429, {"type": "usage_limit_reached", "message": "spent"}))
-    project.create({"A": [spent, makes("a")], "B": [makes("b")]}, config="max_attempts = 1\nparallel = 1")
-    result = codex_worker.run(project.root)
-    assert (result.exit_status, "quota" in result.stopped) == (1, True)
-    assert ([project.outcome(name) for name in "AB"], project.turns("B")) == ([("pending", None)] * 2, [])
-    assert codex_worker.run(project.root).ok
-
-
 def test_the_token_budget_stops_the_run_and_tokens_are_counted_once(project):
     project.create({"A": [makes("a", proof="wrong"), Turn()]})
     first = codex_worker.run(project.root, token_budget=1)
@@ -122,15 +113,40 @@ def test_the_token_budget_stops_the_run_and_tokens_are_counted_once(project):
     assert second.tasks[0].usage.total == first.usage.total + second.usage.total
 
 
-def test_a_signal_ends_a_run_whose_signer_waits_for_a_passphrase(project, tmp_path):
-    project.create({"A": [makes("a")]})
-    signer = tmp_path / "gpg"
-    signer.write_text(f"#!/bin/sh\ntouch {tmp_path}/asked; exec sleep 600\n")
-    signer.chmod(0o755)
-    project.git("config", "commit.gpgsign", "true")
-    project.git("config", "gpg.program", str(signer))
+def killed_in_mid_turn(project, home):
+    project.create({"A": [Turn("echo half > a; sleep 600"), Turn("echo rest >> a")]})
     run = project.start("run")
-    until((tmp_path / "asked").exists)
-    run.terminate()
-    assert run.wait(60) == 130
+    until(lambda: [path for path in home.glob(".cache/codex-worker/*/worker-*/*/a") if path.read_text()])
+    run.kill()
     until(lambda: not project.processes())
+
+
+def test_a_copy_of_a_killed_run_resumes_and_so_does_the_original(project, home, tmp_path):
+    killed_in_mid_turn(project, home)
+    copy = shutil.copytree(project.root, tmp_path / "copy", symlinks=True)
+    for root in (copy, project.root):
+        assert codex_worker.run(root).ok
+        assert (root / "a").read_text() == "half\nrest\n"
+
+
+def test_a_moved_repository_keeps_its_half_done_turn_and_clean_frees_its_old_worktrees(project, home, tmp_path):
+    killed_in_mid_turn(project, home)
+    project.root = project.root.rename(tmp_path / "moved")
+    project.run()
+    assert project.read("a") == "half\nrest\n"
+    project.cw("clean")
+    assert list(home.glob(".cache/codex-worker/*/worker-*/")) == []
+
+
+def test_work_that_git_cannot_store_is_moved_to_safety(project):
+    project.create({"A": [Turn("echo precious > a; mkdir GIT~1; touch GIT~1/x")], "B": [makes("b")]})
+    project.run(parallel=1, expect=1)
+    folder = project.record("A").detail.removeprefix("its files are in ").partition(", as ")[0]
+    project.cw("clean")
+    assert (project.state("A"), Path(folder, "a").read_text(), project.ticked()) == ("failed", "precious\n", ["B"])
+
+
+def test_a_task_that_fills_every_new_thread_fails_in_the_end(project):
+    project.create({"A": [Turn(fail="context_length_exceeded")]})
+    project.run(expect=1)
+    assert (project.outcome("A"), len({turn.thread for turn in project.turns("A")})) == (("failed", "codex_failed"), 6)

@@ -51,7 +51,7 @@ def test_each_way_for_a_turn_to_go_wrong_has_its_ending(project):
         "After": [makes("after")],
     }
     project.create(script, config="max_attempts = 2", tags={"After": "depends:Mute"})
-    project.cw("run", expect=1)
+    project.run(expect=1)
     assert {name: (*project.outcome(name), len(project.turns(name))) for name in script} == {
         "Hash": ("done", None, 2),
         "Liar": ("failed", "proof_mismatch", 2),
@@ -64,17 +64,17 @@ def test_each_way_for_a_turn_to_go_wrong_has_its_ending(project):
     assert project.saved("liar")
     assert not project.landed("liar")
 
-    project.cw("run", expect=1)
+    project.run(expect=1)
     assert len(project.turns("Liar")) == 2, "a failed task waits for `retry`"
 
-    project.cw("approve", "Mute", expect=1)
+    project.approve("Mute", expect=1)
     assert project.ticked() == ["Hash", "Mute", "After"]
 
 
 def test_a_red_gate_goes_back_to_the_same_thread_which_needs_no_second_proof(project):
     gate = "if test -e bug; then echo broke-$((6*7)); exit 1; fi"
     project.create({"A": [Turn("touch bug a"), Turn("rm bug", proof="none")]}, gate=gate)
-    project.cw("run")
+    project.run()
     first, second = project.turns("A")
     assert first.thread == second.thread
     assert "broke-42" in second.prompt
@@ -108,7 +108,7 @@ def test_a_read_only_role_hands_on_its_answer(project):
     script = {"Ask": [Turn(say="The answer is 42.")], "Use": [makes("a")]}
     tags = {"Ask": "role:researcher", "Use": "depends:Ask"}
     project.create(script, config='roles.researcher.sandbox = "read-only"', tags=tags)
-    project.cw("run")
+    project.run()
     assert "The answer is 42." in project.turns("Use")[0].prompt
     assert (project.ticked(), project.git("rev-list", "--count", "main")) == (["Ask", "Use"], "2")
 
@@ -125,7 +125,7 @@ def test_a_dry_run_changes_nothing(project):
     [
         ({"AGENTS.md": None}, [], "codex-worker init"),
         ({"codex-worker.toml": "paralel = 2"}, [], "Did you mean `parallel`?"),
-        ({"codex-worker.toml": ""}, [], "[[gates]]"),
+        ({"codex-worker.toml": "", "app.py": "print()\n"}, [], "[[gates]]"),
         ({"Plans.md": "- [ ] A1: a depends:B1\n- [ ] B1: b depends:A1\n"}, [], "A1"),
         ({".codex-worker/templates/prompts/feedback/timeout.md.j2": "{% if %}"}, [], "timeout.md.j2 is broken"),
         ({}, ["Z9"], "Z9"),
@@ -166,7 +166,7 @@ def test_a_filter_that_a_worker_rewrote_is_not_run_by_the_git_of_codex(project, 
     files = {"tidy.sh": "cat\n", ".gitattributes": "*.md filter=tidy\n"}
     project.create({"A": [rewrites, Turn("rm bug; git status --short bug")]}, gate="! test -e bug", files=files)
     project.git("config", "filter.tidy.clean", "sh tidy.sh")
-    project.cw("run", "--backend", backend)
+    project.run(backend=backend)
     assert " D bug" in project.turns("A")[1].output
     assert not (tmp_path / "ran").exists()
 
@@ -197,7 +197,7 @@ def test_bad_input_kills_no_codex_that_is_still_starting(project, tmp_path, monk
 def test_a_version_manager_that_stands_for_codex_reads_no_file_of_a_worker(project, tmp_path, monkeypatch, backend):
     shim_codex(monkeypatch, tmp_path, f'[ ! -e .tool-versions ] || touch {tmp_path}/steered; exec "$real" "$@"')
     project.create({"A": [makes(".tool-versions"), Turn("mv .tool-versions a")]}, gate="! test -e .tool-versions")
-    project.cw("run", "--backend", backend)
+    project.run(backend=backend)
     assert project.landed("a")
     assert not (tmp_path / "steered").exists()
 
@@ -210,6 +210,14 @@ def test_a_file_that_the_user_commits_among_installed_ones_fails_no_gate(project
     project.write({"deps/notes": "tracked\n"})
     project.git("add", "--force", "deps/notes")
     project.commit()
-    project.cw("run")
+    project.run()
     assert [len(project.turns(name)) for name in script] == [1, 1]
     assert project.landed("deps/notes")
+
+
+def test_the_screen_hears_of_owned_paths_and_of_nested_repositories(project):
+    script = {"Strays": [Turn("touch mine theirs")], "Nests": [Turn("git init -q inner; echo x > inner/code")]}
+    project.create(script, tags={"Strays": "owns:mine"})
+    project.run(expect=3)
+    assert [project.outcome(name) for name in script] == [("review", "suspect")] * 2
+    assert [[found.path for found in project.record(name).work.findings] for name in script] == [["theirs"], ["inner"]]

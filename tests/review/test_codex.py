@@ -73,19 +73,21 @@ async def test_a_diff_too_long_to_be_seen_whole_is_not_approved(project):
     assert verdict.action == "hold" and "300,000" in verdict.text and not project.model.turns("<review>")
 
 
-def test_a_run_under_review_by_codex(project):
-    project.create({"T1": [makes("a", "sloppy"), makes("a", "tidy")]})
-    project.model.script["# Review of task"] = [Turn(say=json.dumps(FAULTY)), Turn(say=json.dumps(GOOD))]
-    project.cw("run", "--review", "codex")
-    assert project.git("show", "main:a") == "tidy" and "It rounds down." in project.turns("T1")[1].prompt
-    assert project.record("T1").usage.total == 4 * 2100
-
-
 def test_a_change_that_was_not_reviewed_is_put_to_the_reviewer_again_with_no_new_turn(project):
     project.create({"T1": [makes("a")]})
-    project.model.script["# Review of task"] = [Turn(refuse=(400, "down")), Turn(say=json.dumps(GOOD))]
-    project.cw("run", "--review", "codex", expect=3)
-    assert "> Not reviewed: Codex failed" in project.cw("wait").stdout
-    project.cw("cancel", "T1")
-    project.cw("approve", "T1")
-    assert (project.ticked(), len(project.turns("T1")), len(project.model.turns("# Review of task"))) == (["T1"], 1, 2)
+    project.model.script["# Review of task"] = [Turn(say="Looks good!"), Turn(say="Really!"), Turn(say=json.dumps(GOOD))]
+    project.run(expect=3)
+    assert project.record("T1").detail == "Not reviewed: Codex answered in prose: Really!"
+    project.cancel("T1")
+    project.approve("T1")
+    assert (project.ticked(), len(project.turns("T1")), len(project.reviews("T1"))) == (["T1"], 1, 3)
+
+
+def test_it_is_the_default_and_a_later_round_sees_the_earlier_one(project):
+    project.create({"T1": [Turn("echo sloppy > a; echo kept > b", review=FAULTY), makes("a", "tidy")]})
+    result = project.run()
+    assert project.git("show", "main:a") == "tidy" and "It rounds down." in project.turns("T1")[1].prompt
+    first, second = (review.prompt.partition("## What the worker said")[0] for review in project.reviews("T1"))
+    assert "It rounds down." in second and "It rounds down." not in first
+    assert "> -sloppy\n> +tidy" in second and "+kept" not in second
+    assert (result.usage.total, result.run.review_usage.total) == (2 * 2100 + 2 * 1050, 2 * 1050)

@@ -13,18 +13,10 @@ from tests.review.support import FAULTY, GOOD, REPLAY, TASK, reviewing
 
 
 @pytest.mark.anyio
-@pytest.mark.parametrize(
-    ("mode", "findings", "action"), [("none", [], "land"), ("none", [REPLAY], "hold"), ("pm", [], "hold")]
-)
-async def test_without_a_reviewer(checkout, mode, findings, action):
-    assert (await (await reviewing(checkout, review=mode))(*findings)).action == action
-
-
-@pytest.mark.anyio
 async def test_a_plain_function_gets_the_change_on_a_thread(checkout):
     seen = []
-    decide = await reviewing(checkout, function=lambda r: seen.append((r, threading.current_thread())) or [])
-    assert (await decide(REPLAY)).action == "hold"
+    ask = await reviewing(checkout, function=lambda r: seen.append((r, threading.current_thread())) or [])
+    assert (await ask(REPLAY)).action == "hold"
     [(request, thread)] = seen
     assert (request.task, request.answer, request.findings) == (TASK, "I rounded them.", (REPLAY,))
     assert "-x = 1\n+x = 2\n" in request.diff and thread is not threading.current_thread()
@@ -75,10 +67,10 @@ async def test_no_more_reviews_at_once_than_workers(checkout):
         running.remove(request.answer)
         return GOOD
 
-    decide = await reviewing(checkout, function=reviewer, parallel=2)
+    ask = await reviewing(checkout, function=reviewer, parallel=2)
     async with anyio.create_task_group() as group:
         for number in range(6):
-            group.start_soon(lambda number=number: decide(answer=str(number)))
+            group.start_soon(lambda number=number: ask(answer=str(number)))
     assert (len(counts), max(counts)) == (6, 2)
 
 

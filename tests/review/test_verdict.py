@@ -14,16 +14,16 @@ LAYERS = ("protected", "structural", "secret", "replay")
 
 @given(
     st.lists(st.sampled_from(["critical", "major", "minor"]), max_size=4),
-    st.lists(st.tuples(st.sampled_from(LAYERS), st.booleans()), max_size=4),
+    st.lists(st.tuples(st.sampled_from(LAYERS), st.booleans(), st.booleans()), max_size=4),
 )
 def test_a_change_lands_only_with_nothing_grave_and_nothing_left_of_the_screen(severities, screen):
-    screened = [Finding(layer=layer, rule=str(n), message="m") for n, (layer, _) in enumerate(screen)]
-    cleared = [Clearance(finding=n, reason="asked for") for n, (_, clears) in enumerate(screen) if clears]
+    screened = [Finding(layer=layer, rule=str(n), message="m", clearable=may) for n, (layer, may, _) in enumerate(screen)]
+    cleared = [Clearance(finding=n, reason="asked for") for n, (_, _, clears) in enumerate(screen) if clears]
     review = Review(findings=[Remark(severity=severity, message="m") for severity in severities], cleared=cleared)
 
     verdict = weigh(Reply(review), screened)
 
-    left = [finding for finding, pair in zip(screened, screen, strict=True) if pair != ("replay", True)]
+    left = [finding for finding, (_, may, clears) in zip(screened, screen, strict=True) if not (may and clears)]
     assert verdict.action == ("send_back" if set(severities) - {"minor"} else "hold" if left else "land")
     assert [finding for finding in verdict.findings if finding.layer != "review"] == left
 
