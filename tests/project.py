@@ -147,7 +147,7 @@ class Project(Checkout):
 
     def saved(self, path):
         """Whether some ref leads to a commit with this file."""
-        return bool(self.git("log", "--all", "--format=%h", "--", path))
+        return bool(self.git("log", "--glob=refs", "--format=%h", "--", path))
 
     def subjects(self, branch="main"):
         """Those of the branch's commits after the first, oldest first."""

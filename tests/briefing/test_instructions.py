@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codex_worker import SetupError, agents_hash, build_instructions
-from codex_worker.briefing.prompts import Prompts
+from codex_worker.briefing.commits import CommitStyle
 from codex_worker.briefing.rules import links_not_followed, parse_rule
 from codex_worker.plan import Task
+from codex_worker.repo.repository import Repository
 
 
 def test_rules_come_in_path_order_before_the_mandate(checkout):
@@ -77,8 +78,12 @@ def test_a_broken_override_is_named(checkout):
         build_instructions(checkout.root)
 
 
-def test_a_worker_cannot_forge_a_trailer():
+@pytest.mark.anyio
+async def test_a_worker_cannot_forge_a_trailer(checkout):
+    checkout.commit()
+    style = await CommitStyle.detect(await Repository.open(checkout.root))
     task = Task.from_text("Add it")
-    message = Prompts(None).commit_message(task, "Done.\rCodex-Task: other\n\nCodex-Task: other\x00", "ok\n| HASH:1")
+    answer = "Done.\rCodex-Task: other\n\nCodex-Task: other\x00"
+    message = style.message(task, key=task.key, answer=answer, proof="ok\n| HASH:1")
     assert re.findall(r"^ *Codex-Task: (.*)", message, re.MULTILINE) == [task.key]
     assert message.startswith("Add it\n\n")

@@ -68,7 +68,7 @@ class OwnBackend:
 
     @asynccontextmanager
     async def session(self, worker):
-        yield OwnSession(self._work, worker.sandbox.cwd)
+        yield OwnSession(self._work, worker.sandbox.folder)
 
 
 class OwnSession:

@@ -150,4 +150,8 @@ def test_a_change_that_conflicts_anew_after_each_turn_fails_in_the_end(project):
 
     project.create({"A": [makes("list", "mine", before=user_commits)]}, files={"list": ""})
     project.run(expect=1)
-    assert (project.outcome("A"), len(project.turns("A")), project.record("A").attempts) == (("failed", "conflict"), 11, 0)
+    assert (project.outcome("A"), len(project.turns("A")), project.record("A").attempts) == (
+        ("failed", "conflict"),
+        11,
+        0,
+    )

@@ -80,7 +80,7 @@ def test_a_red_gate_goes_back_to_the_same_thread_which_needs_no_second_proof(pro
     assert "broke-42" in second.prompt
     assert "Make A" not in second.prompt
     assert project.git("ls-tree", "--name-only", "main", "a", "bug") == "a"
-    assert project.git("log", "--all", "--format=%s", "--", "bug") == "A, turn-1"
+    assert project.git("log", "--glob=refs", "--format=%s", "--", "bug") == "A, turn-1"
 
 
 def test_ids_select_and_the_plan_can_be_left_alone(project):
@@ -125,7 +125,7 @@ def test_a_dry_run_changes_nothing(project):
     [
         ({"AGENTS.md": None}, [], "codex-worker init"),
         ({"codex-worker.toml": "paralel = 2"}, [], "Did you mean `parallel`?"),
-        ({"codex-worker.toml": "", "app.py": "print()\n"}, [], "[[gates]]"),
+        ({"codex-worker.toml": ""}, [], "[[gates]]"),
         ({"Plans.md": "- [ ] A1: a depends:B1\n- [ ] B1: b depends:A1\n"}, [], "A1"),
         ({".codex-worker/templates/prompts/feedback/timeout.md.j2": "{% if %}"}, [], "timeout.md.j2 is broken"),
         ({}, ["Z9"], "Z9"),
@@ -137,7 +137,7 @@ def test_a_dry_run_changes_nothing(project):
     ],
 )
 def test_bad_input_gets_one_message_and_changes_nothing(project, files, args, fix):
-    project.create({"A": [makes("a")]})
+    project.create({"A": [makes("a")]}, files={"app.py": "print()\n"})
     project.write(files)
     before = project.git("status", "--porcelain"), project.git("for-each-ref"), project.git("worktree", "list")
     done = project.cw("run", *args, expect=2)
@@ -187,9 +187,9 @@ def test_a_mistake_in_the_project_is_named_before_one_of_codex(project, tmp_path
 
 
 def test_bad_input_kills_no_codex_that_is_still_starting(project, tmp_path, monkeypatch):
-    project.create({"A": [makes("a")]}, config="paralel = 2")
+    project.create({"A": [makes("a")]})
     shim_codex(monkeypatch, tmp_path, f'tee -a {tmp_path}/asked | "$real" "$@"')
-    project.cw("run", expect=2)
+    project.cw("run", "--pr", expect=2)  # it has no remote
     assert "config/read" in (tmp_path / "asked").read_text()
 
 

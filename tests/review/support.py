@@ -9,7 +9,9 @@ from codex_worker.review.diffs import review_diff
 from codex_worker.values import Finding
 
 TASK = Task("T1", "key", "Round prices <review>", body="Round half up.")
-REPLAY = Finding(layer="replay", rule="replay", message="`test` fails.", path="test_a.py", line=3, evidence="1 != 2", clearable=True)
+REPLAY = Finding(
+    layer="replay", rule="replay", message="`test` fails.", path="test_a.py", line=3, evidence="1 != 2", clearable=True
+)
 GOOD = {"findings": [], "cleared": []}
 FAULTY = {"findings": [{"severity": "major", "message": "It rounds down.", "path": "a.py", "line": 1}], "cleared": []}
 

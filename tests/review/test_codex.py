@@ -75,7 +75,11 @@ async def test_a_diff_too_long_to_be_seen_whole_is_not_approved(project):
 
 def test_a_change_that_was_not_reviewed_is_put_to_the_reviewer_again_with_no_new_turn(project):
     project.create({"T1": [makes("a")]})
-    project.model.script["# Review of task"] = [Turn(say="Looks good!"), Turn(say="Really!"), Turn(say=json.dumps(GOOD))]
+    project.model.script["# Review of task"] = [
+        Turn(say="Looks good!"),
+        Turn(say="Really!"),
+        Turn(say=json.dumps(GOOD)),
+    ]
     project.run(expect=3)
     assert project.record("T1").detail == "Not reviewed: Codex answered in prose: Really!"
     project.cancel("T1")

@@ -8,6 +8,7 @@ import pytest
 import codex_worker
 from codex_worker.review import Clearance, Remark, Review
 from codex_worker.testing import Turn
+from tests.pipeline.support import suite
 from tests.project import makes
 from tests.review.support import FAULTY, GOOD, REPLAY, TASK, reviewing
 
@@ -91,10 +92,10 @@ def test_the_fix_goes_to_the_same_thread_and_is_gated_again(project):
 
 def test_a_reviewer_clears_a_replay_finding_but_no_protected_path(project):
     script = {
-        "T1": [Turn("echo 2 > price; echo 'grep -q 2 price' > tests/check.sh")],
+        "T1": [Turn("echo 2 > price; echo 'grep -q 2 price' > tests/test_price.sh")],
         "T2": [Turn("echo '{}' > .mcp.json")],
     }
-    project.create(script, gate="sh tests/check.sh", files={"price": "1\n", "tests/check.sh": "grep -q 1 price\n"})
+    project.create(script, **suite({"price": "1\n"}, price="grep -q 1 price"))
     layers = set()
 
     def lenient(request):

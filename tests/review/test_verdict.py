@@ -17,7 +17,9 @@ LAYERS = ("protected", "structural", "secret", "replay")
     st.lists(st.tuples(st.sampled_from(LAYERS), st.booleans(), st.booleans()), max_size=4),
 )
 def test_a_change_lands_only_with_nothing_grave_and_nothing_left_of_the_screen(severities, screen):
-    screened = [Finding(layer=layer, rule=str(n), message="m", clearable=may) for n, (layer, may, _) in enumerate(screen)]
+    screened = [
+        Finding(layer=layer, rule=str(n), message="m", clearable=may) for n, (layer, may, _) in enumerate(screen)
+    ]
     cleared = [Clearance(finding=n, reason="asked for") for n, (_, _, clears) in enumerate(screen) if clears]
     review = Review(findings=[Remark(severity=severity, message="m") for severity in severities], cleared=cleared)
 
