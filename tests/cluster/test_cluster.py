@@ -118,6 +118,14 @@ async def test_two_jobs_run_side_by_side_and_their_output_streams(cluster, check
     assert (signal.getsignal(signal.SIGTERM), dict(os.environ)) == (handler, environment)
 
 
+async def test_a_cluster_with_no_gates_runs_those_of_a_job_and_reports_each_test(cluster, checkout):
+    commit = checkout.commit({"test_a.py": "def test_fine(): pass\ndef test_old(): assert 0\n"})
+    job = GateJob(commit=commit, extra=(Gate(name="verify", run=f"{sys.executable} -m pytest"),))
+    async with open_cluster(await Repository.open(checkout.root), Config(cluster=CLIENT_ADDRESS), []) as runner:
+        [result] = (await runner.run(job, Watcher())).results
+    assert (result.tests.passed, list(result.tests.failed)) == ({"test_a.py::test_fine"}, ["test_a.py::test_old"])
+
+
 async def test_each_verdict_is_that_of_its_own_commit_among_jobs_that_share_a_node_or_are_cancelled(cluster, checkout):
     commits, seen = [checkout.commit({"n": str(n)}) for n in range(12)], {}
 

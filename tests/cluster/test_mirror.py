@@ -7,8 +7,8 @@ import pytest
 
 from codex_worker.config import Config
 from codex_worker.gates.cluster.mirror import KEPT_COMMITS, MAX_PACKS, SENT, Mirror
-from codex_worker.gates.cluster.order import Order
 from codex_worker.gates.cluster.sending import send
+from codex_worker.gates.cluster.spec import ProjectSpec
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository
 from tests.support import Checkout
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.anyio
 async def mirrored(root, commit, **config):
     """Send a commit as a new run would, and return the mirror's repository."""
     repo = await Repository.open(root)
-    mirror = Mirror(await Order.of(repo, Config(**config), []))
+    mirror = Mirror(await ProjectSpec.of(repo, Config(**config), []))
     copy = await mirror.open()
     await send(repo, commit, lambda method, *args: getattr(mirror, method)(*args))
     return copy
@@ -120,5 +120,5 @@ async def test_an_included_file_that_is_withdrawn_leaves_idle_worktrees_too(chec
 async def test_an_order_holds_no_token_of_a_role_and_no_value_that_is_passed_through(checkout, monkeypatch):
     monkeypatch.setenv("DB", "secret")
     config = Config(setup_env=["DB"], roles={"default": {"mcp": {"notes": {"headers": {"Key": "secret"}}}}})
-    order = await Order.of(await Repository.open(checkout.root), config, [])
-    assert order.variables == ["DB"] and "secret" not in repr(order)
+    spec = await ProjectSpec.of(await Repository.open(checkout.root), config, [])
+    assert spec.variables == ["DB"] and "secret" not in repr(spec)

@@ -48,6 +48,7 @@ def test_the_files_that_a_run_wrote_are_read(read):
         ('echo "$REPORT" > out/a.xml', "shows a failed test"),
         ('echo "$REPORT" > out/a.xml; exit 137', "status 137"),
         ('echo "$REPORT" > out/a.xml; echo "[INFO] web ..... SKIPPED"; exit 1', "skipped a module"),
+        ('echo "$REPORT" > out/a.xml; echo "ERROR: Coverage for lines (9%) does not meet"; exit 1', "coverage"),
         ("ln -s ../../outside.xml out/a.xml; exit 1", "no regular file"),
         ("mkfifo out/a.xml; exit 1", "no regular file"),
         ("""echo '<!DOCTYPE a [<!ENTITY b "c">]><testsuite/>' > out/a.xml; exit 1""", "entities"),

@@ -16,7 +16,7 @@ from typing import Any
 import codex_worker
 from codex_worker.errors import CodexWorkerError
 from codex_worker.gates.cluster.node import Node
-from codex_worker.gates.cluster.order import Order
+from codex_worker.gates.cluster.spec import ProjectSpec
 from codex_worker.text import one_line
 
 LENGTH_BYTES = 8
@@ -55,7 +55,7 @@ class _Driver:
         live = (node for node in self._ray.nodes() if node["Alive"] and node["Resources"].get("CPU"))
         return [(node["NodeID"], node["NodeManagerHostname"], int(node["Resources"]["CPU"])) for node in live]
 
-    def join(self, key: int, machine: str, order: Order) -> Any:
+    def join(self, key: int, machine: str, spec: ProjectSpec) -> Any:
         def installed() -> str:  # Ray sends a nested function whole, so it also runs where this module is missing
             try:
                 return str(import_module("codex_worker.gates.cluster.driver").release())
@@ -67,7 +67,7 @@ class _Driver:
         if (theirs := self._ray.get(place(installed).remote())) != self._release:
             raise NodeError(f"its codex-worker is {theirs}, and ours is {self._release}. Install the same on both.")
         self._actors[key] = place(Node).remote()
-        return self.ask(key, "open", order)
+        return self.ask(key, "open", spec)
 
     def ask(self, key: int, method: str, *args: object) -> Any:
         return self._ray.get(getattr(self._actors[key], method).remote(*args))

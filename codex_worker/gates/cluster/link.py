@@ -16,7 +16,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from codex_worker import processes
+from codex_worker import clock, processes
 from codex_worker.concurrency import background
 from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.gates.cluster.driver import LENGTH_BYTES, NodeError, NodeLost
@@ -89,7 +89,7 @@ class Link:
             raise SetupError(self._trouble()) from error
 
     async def call(self, method: str, *args: object, within: float = math.inf) -> Any:
-        """Call a method of the driver. The time does not count what the calls ahead may take to travel."""
+        """Call a method of the driver. `within` is extended by the time that the requests under way take to send."""
         if self._gone:
             raise CodexWorkerError(self._trouble())
         number = next(self._numbers)
@@ -98,7 +98,7 @@ class Link:
         answered = self._waiting[number] = anyio.Event()
         self._bytes_under_way += len(request)
         try:
-            with anyio.move_on_after(within + self._bytes_under_way / SLOWEST_BYTES_A_SECOND):
+            async with clock.time_limit(within + self._bytes_under_way / SLOWEST_BYTES_A_SECOND):
                 await answered.wait()
         finally:
             self._bytes_under_way -= len(request)
@@ -158,4 +158,4 @@ async def _require_reachable(address: str) -> None:
             if found["host"]:
                 await (await anyio.connect_tcp(found["host"], int(found["port"]))).aclose()
     except (OSError, UnicodeError) as error:
-        raise SetupError(f"Nothing answers at {address}. Start the Ray cluster, or mend its address.") from error
+        raise SetupError(f"Nothing answers at {address}. Start the Ray cluster, or fix its address.") from error

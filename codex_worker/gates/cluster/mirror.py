@@ -2,12 +2,13 @@
 
 import os
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from anyio.to_thread import run_sync
 
-from codex_worker.gates.cluster.order import Order
+from codex_worker.gates.cluster.spec import ProjectSpec
 from codex_worker.gates.environment import INCLUDE_FILE, Checkout
 from codex_worker.locks import in_turn
 from codex_worker.repo.git import Git
@@ -19,7 +20,7 @@ SENT = "refs/sent/"
 KEPT_COMMITS = 100
 MAX_PACKS = 50
 
-_TIDYING = (
+_GC_SETTINGS = (
     *("gc.auto=6700", f"gc.autoPackLimit={MAX_PACKS}", "gc.autoDetach=false"),
     *("gc.cruftPacks=true", "gc.pruneExpire=1.day.ago"),
 )
@@ -34,26 +35,26 @@ class _MirrorRepository(Repository):
 class Mirror:
     """In its methods, `path` is that of a submodule, or empty for the project itself."""
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, spec: ProjectSpec) -> None:
         _, cache = cache_homes()  # the project may be in Node
-        self._order, self._folder = order, cache / "mirrors" / order.mirror
+        self._spec, self._folder = spec, cache / "mirrors" / spec.mirror
         self._root = self._folder / "repository"
 
     async def open(self) -> Repository:
         """The repository that stands for the user's checkout. No commit is ever checked out in it."""
         async with self._lock():
-            (self._folder / "gitconfig").write_bytes(self._order.git_config)
+            (self._folder / "gitconfig").write_bytes(self._spec.git_config)
             await self._create(Git(self._root))
-            repo = await _MirrorRepository.open(self._root)
+            repo = replace(await _MirrorRepository.open(self._root), subfolder=self._spec.subfolder)
             had = await run_sync(lambda: Checkout(self._root).included)
-            if withdrawn := set(had) - self._order.included.keys():
+            if withdrawn := set(had) - self._spec.included.keys():
                 await WorktreePool(repo, "gate").destroy_idle()  # they hold copies
             await run_sync(self._include, withdrawn)
         return repo
 
     async def refs(self, path: str, shallow: bytes) -> dict[str, str]:
-        """What it holds, once it has been tidied. `shallow` is where the sender's history ends."""
-        git = Git(self._root / path, _TIDYING)
+        """Collect garbage, and list the refs that remain. `shallow` is where the sender's history ends."""
+        git = Git(self._root / path, _GC_SETTINGS)
         async with self._lock():
             # A ref promises all of its history, so none holds once the history begins elsewhere.
             if _contents(git.folder / ".git/boundary") != shallow:
@@ -80,14 +81,14 @@ class Mirror:
     async def _create(self, git: Git) -> None:
         git.folder.mkdir(parents=True, exist_ok=True)
         if not (git.folder / ".git/boundary").exists():
-            await git("init", "--quiet", "--template=", f"--object-format={self._order.object_format}")
+            await git("init", "--quiet", "--template=", f"--object-format={self._spec.object_format}")
             await git("config", "core.logAllRefUpdates", "false")  # a reflog would keep every candidate
             await git("config", "include.path", str(self._folder / "gitconfig"))
 
     def _include(self, withdrawn: set[str]) -> None:
-        for name in {*withdrawn, INCLUDE_FILE} - self._order.included.keys():
+        for name in {*withdrawn, INCLUDE_FILE} - self._spec.included.keys():
             (self._root / name).unlink(missing_ok=True)
-        for name, (mode, data) in self._order.included.items():
+        for name, (mode, data) in self._spec.included.items():
             draft = self._folder / "draft"
             draft.write_bytes(data)
             draft.chmod(mode)

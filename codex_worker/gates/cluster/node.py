@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections import defaultdict
 
 import anyio
 from anyio.to_thread import run_sync
@@ -12,7 +11,7 @@ from codex_worker.codex import Codex, require_sandbox
 from codex_worker.concurrency import Bell
 from codex_worker.errors import SetupError
 from codex_worker.gates.cluster.mirror import Mirror
-from codex_worker.gates.cluster.order import Order
+from codex_worker.gates.cluster.spec import ProjectSpec
 from codex_worker.gates.environment import Environment
 from codex_worker.gates.local import LocalGates
 from codex_worker.gates.runner import GateJob, GateReport, GateResult
@@ -20,76 +19,89 @@ from codex_worker.logs import KEPT_BYTES, MAX_LOG_BYTES
 
 GRACE_SECONDS = 1
 
-News = str | bytearray | GateResult | GateReport
+Event = str | bytearray | GateResult | GateReport
 """A gate starts, prints or ends, or the job is done."""
 
 
 class Node:
-    async def open(self, order: Order) -> tuple[int, str]:
+    """Its caller polls for events, as Ray cannot stream a method's results to a `ray://` client."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[int, _RunningJob] = {}
+        self._stopped_early: set[int] = set()
+
+    async def open(self, spec: ProjectSpec) -> tuple[int, str]:
         """Get ready, and tell the slots and the fingerprint of this machine."""
-        if unset := [name for name in order.variables if name not in os.environ]:
+        if unset := [name for name in spec.variables if name not in os.environ]:
             raise SetupError(f"{unset[0]}, which the config passes through, is not set there. Set it for `ray start`.")
         codex = Codex.find()
-        await require_sandbox(codex)
-        self._mirror = Mirror(order)
-        self._runs: dict[int, _Run] = defaultdict(_Run)
-        self._gates = LocalGates(Environment(await self._mirror.open(), order.config, codex), order.config.gates or [])
+        await require_sandbox(codex, spec.config)
+        self._mirror = Mirror(spec)
+        environment = Environment(await self._mirror.open(), spec.config, codex)
+        self._gates = LocalGates(environment, spec.config.gates or [])
         return self._gates.slots, await run_sync(lambda: self._gates.fingerprint)
 
     async def mirror(self, method: str, *args: object) -> object:
         return await getattr(self._mirror, method)(*args)
 
-    async def follow(self, key: int, job: GateJob) -> list[News]:
-        """What has happened to a job since the last call. The first call starts it."""
-        run = self._runs[key]
-        if not run.task:
-            run.task = asyncio.create_task(run.carry_out(self._gates, job))
-            run.task.add_done_callback(lambda _: run.bell.ring())
-        await run.bell.wait()
-        news, run.news = run.news, []
-        if run.task.done():
-            news += run.task.result()
-        if any(isinstance(item, GateResult) and not item.passed for item in news):
+    async def start(self, key: int, job: GateJob) -> None:
+        if key in self._stopped_early:
+            self._stopped_early.remove(key)
+        else:
+            self._jobs[key] = _RunningJob(self._gates, job)
+
+    async def poll(self, key: int) -> list[Event]:
+        """Wait for the events of a job since the last call. A job is forgotten once its end has been fetched."""
+        job = self._jobs.get(key)
+        if not job:  # it was stopped
+            return []
+        await job.bell.wait()
+        events, job.events = job.events, []
+        if job.task.done():
+            self._jobs.pop(key, None)
+            events += job.task.result()
+        if any(isinstance(event, GateResult) and not event.passed for event in events):
             # A machine that shuts down may end a gate before it ends us. Red counts only from one that lives on.
             await anyio.sleep(GRACE_SECONDS)
-        return news
+        return events
 
-    async def stop(self, key: int) -> None:
-        """End a job, or keep it from starting: Ray may deliver this call ahead of the first `follow`."""
-        run = self._runs[key]
-        run.scope.cancel()
-        if run.task:
-            await run.task
-        run.news.clear()
+    async def stop(self, key: int, started: bool) -> None:
+        """End a job. Unless it is known to have `started`, Ray may deliver this call ahead of `start`."""
+        if job := self._jobs.pop(key, None):
+            job.scope.cancel()
+            await job.task
+        elif not started:
+            self._stopped_early.add(key)
 
 
-class _Run:
-    """Watches one job, and keeps its news until they are fetched."""
+class _RunningJob:
+    """Runs one job, and keeps its events until they are fetched."""
 
-    def __init__(self) -> None:
-        self.news: list[News] = []
+    def __init__(self, gates: LocalGates, job: GateJob) -> None:
+        self.events: list[Event] = []
         self.bell = Bell()
         self.scope = anyio.CancelScope()
-        self.task: asyncio.Task[list[News]] | None = None
+        self.task = asyncio.create_task(self._run(gates, job))
+        self.task.add_done_callback(lambda _: self.bell.ring())
 
-    async def carry_out(self, gates: LocalGates, job: GateJob) -> list[News]:
+    def started(self, gate: str, node: str | None) -> None:
+        self._add(gate)
+
+    def output(self, data: bytes) -> None:
+        if self.events and isinstance(unsent := self.events[-1], bytearray):
+            unsent += data
+            del unsent[MAX_LOG_BYTES:-KEPT_BYTES]  # no log would keep it
+        else:
+            self._add(bytearray(data))
+
+    def ended(self, result: GateResult) -> None:
+        self._add(result)
+
+    async def _run(self, gates: LocalGates, job: GateJob) -> list[Event]:
         with processes.owned_by(os.urandom(16).hex()), self.scope:
             return [await gates.run(job, self)]
         return []
 
-    def started(self, gate: str, node: str | None) -> None:
-        self._tell(gate)
-
-    def output(self, data: bytes) -> None:
-        if self.news and isinstance(unsent := self.news[-1], bytearray):
-            unsent += data
-            del unsent[MAX_LOG_BYTES:-KEPT_BYTES]  # no log would keep it
-        else:
-            self._tell(bytearray(data))
-
-    def ended(self, result: GateResult) -> None:
-        self._tell(result)
-
-    def _tell(self, item: News) -> None:
-        self.news.append(item)
+    def _add(self, event: Event) -> None:
+        self.events.append(event)
         self.bell.ring()

@@ -1,4 +1,7 @@
-"""Shares the gate jobs out among the nodes, and finds another for a job whose node is lost."""
+"""Shares the gate jobs out among the nodes, and finds another for a job whose node is lost.
+
+Ray's scheduler is not used for this. It would put a job back on a node that has stalled, or that fails our checks.
+"""
 
 import math
 from collections import Counter
@@ -7,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
+from codex_worker import clock
 from codex_worker.concurrency import Bell, background, task_group
 from codex_worker.config import MAX_JOBS, Config, Gate
 from codex_worker.errors import CodexWorkerError, SetupError
@@ -17,7 +21,7 @@ from codex_worker.gates.runner import GateJob, GateReport, GateRunner, GateWatch
 from codex_worker.repo.repository import Repository
 from codex_worker.text import one_line
 
-LOOK_SECONDS = 3
+POLL_SECONDS = 3
 NO_NODE_SECONDS = 30
 MAX_LOSSES = 3
 
@@ -28,7 +32,7 @@ async def open_cluster(repo: Repository, config: Config, gates: Sequence[Gate]) 
     async with reach_cluster(repo, config, gates) as find_nodes:
         cluster = _Cluster(find_nodes)
         await cluster.open(config.gate_jobs)
-        async with background(cluster.take_in_newcomers):
+        async with background(cluster.watch_for_new_nodes):
             yield cluster
 
 
@@ -41,7 +45,7 @@ class _Cluster:
         self._busy: Counter[Remote] = Counter()
         self._losses: Counter[str] = Counter()
         self._last_loss = "None offers a CPU."
-        self._share = 1
+        self._slots_per_node = 1
         """A node's even share of `gate_jobs`, where that is set."""
         self._queue, self._bell = anyio.Lock(), Bell()
 
@@ -51,15 +55,15 @@ class _Cluster:
                 group.start_soon(self._join, node)
         if not (nodes := self._nodes.values()):
             raise SetupError(self._no_node())
-        self._share = math.ceil((gate_jobs or 1) / len(nodes))
+        self._slots_per_node = math.ceil((gate_jobs or 1) / len(nodes))
         self.slots = gate_jobs or min(MAX_JOBS, sum(node.slots for node in nodes))
         self.fingerprint = digest("cluster", sorted({node.fingerprint for node in nodes}))
 
-    async def take_in_newcomers(self) -> None:
+    async def watch_for_new_nodes(self) -> None:
         """A machine that joins late, or comes back, stands in for those that were lost."""
         async with task_group() as group:
             while True:
-                await anyio.sleep(LOOK_SECONDS)
+                await anyio.sleep(POLL_SECONDS)
                 with suppress(CodexWorkerError):
                     for node in await self._find_nodes():
                         if node.machine not in self._nodes and self._losses[node.machine] < MAX_LOSSES:
@@ -76,7 +80,7 @@ class _Cluster:
             finally:
                 self._busy[node] -= 1
                 self._bell.ring()
-        raise CodexWorkerError(f"A gate lost one node after another. {self._last_loss} Mend that and run again.")
+        raise CodexWorkerError(f"A gate lost one node after another. {self._last_loss} Fix that and run again.")
 
     async def _join(self, node: Remote) -> None:
         self._nodes[node.machine] = node
@@ -98,16 +102,16 @@ class _Cluster:
     async def _take_slot(self) -> Remote:
         async with self._queue:
             while not (free := [node for node in self._nodes.values() if self._load(node) < 1]):
-                with anyio.move_on_after(None if self._nodes else NO_NODE_SECONDS) as patience:
+                async with clock.time_limit(None if self._nodes else NO_NODE_SECONDS) as limit:
                     await self._bell.wait()
-                if patience.cancelled_caught and not self._nodes:
+                if limit.expired and not self._nodes:
                     raise CodexWorkerError(self._no_node())
             node = min(free, key=lambda node: (self._losses[node.machine], self._load(node)))
             self._busy[node] += 1
             return node
 
     def _load(self, node: Remote) -> float:
-        return self._busy[node] / max(node.slots, self._share) if node.slots else 1
+        return self._busy[node] / max(node.slots, self._slots_per_node) if node.slots else 1
 
     def _no_node(self) -> str:
         return (

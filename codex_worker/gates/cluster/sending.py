@@ -1,4 +1,4 @@
-"""Sends a mirror what it lacks of a commit, as the thin pack of a bundle, whose header would need a ref of ours."""
+"""Sends a mirror what it lacks of a commit, as a thin pack. A bundle would need a ref in the user's repository."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any

@@ -1,7 +1,6 @@
 """Jest writes JSON when asked."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +15,6 @@ _OUTCOMES: dict[str, Outcome] = {"passed": "passed", "failed": "failed"}
 
 class Jest(Runner):
     name = "Jest"
-    unexplained = re.compile(r"^Jest: .*(threshold|[Cc]overage data).*", re.MULTILINE)
 
     @staticmethod
     def starts(step: Step) -> bool:

@@ -14,8 +14,9 @@ _SKIPPED_MAVEN_MODULE = re.compile(r"^\[INFO\] .+ SKIPPED$", re.MULTILINE)
 class NamedFiles:
     """Made before the gate runs, so that it can tell which files the run wrote."""
 
-    def __init__(self, patterns: Sequence[str], cwd: Path, root: Path) -> None:
-        self._patterns, self._cwd, self._root = patterns, cwd, root
+    def __init__(self, patterns: Sequence[str], cwd: Path, root: Path, folders: Sequence[Path]) -> None:
+        """`folders` are those in which the gate's steps run. A report names files from one of them."""
+        self._patterns, self._cwd, self._root, self._folders = patterns, cwd, root, folders
         self._stale = {stamp for pattern in patterns for stamp in self._stamps(pattern)}
 
     def cases(self, output: str) -> Iterator[Case]:
@@ -25,7 +26,7 @@ class NamedFiles:
             for entry in junit.entries(report):
                 owners = [entry.classname] if entry.classname else entry.suites
                 name = "::".join(filter(None, (*owners, entry.name)))
-                yield Case(name, entry.outcome, entry.message, locate(entry.file, [self._cwd], self._root))
+                yield Case(name, entry.outcome, entry.message, locate(entry.file, self._folders, self._root))
 
     def _fresh(self) -> list[Path]:
         paths: set[Path] = set()

@@ -14,7 +14,7 @@ _REPORTER = "node-reporter.mjs"
 
 class NodeTest(Runner):
     name = "node:test"
-    unexplained = re.compile(r"generated asynchronous activity after the test ended|coverage does not meet threshold")
+    unexplained = re.compile(r"generated asynchronous activity after the test ended")
     refusal = re.compile(r"--test-reporter\S* is not allowed in NODE_OPTIONS|must match the number of specified")
 
     @staticmethod

@@ -12,11 +12,7 @@ from codex_worker.gates.reports.steps import Step
 
 class Pytest(Runner):
     name = "pytest"
-    unexplained = re.compile(
-        r"^!+ .+ !+$|^INTERNALERROR>|^FAIL Required test coverage|^ERROR: Coverage failure"
-        r"|crashed while running|maximum crashed workers",
-        re.MULTILINE,
-    )
+    unexplained = re.compile(r"^!+ .+ !+$|^INTERNALERROR>|crashed while running|maximum crashed workers", re.MULTILINE)
     refusal = re.compile(r"unrecognized arguments:.*--junitxml|[Uu]nknown config option: junit_family")
 
     @staticmethod

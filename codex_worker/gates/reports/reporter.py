@@ -1,5 +1,6 @@
 """Asks for the reports of one run of a gate, and reads them. Whatever is in doubt gives no results."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,12 @@ MAX_FULL_MESSAGES = 200
 
 # How the runners, and make around them, end when tests pass or fail. A crash or a signal ends otherwise.
 _STATUSES = (0, 1, 2, 101)
+# As pytest-cov, c8, nyc, Vitest, Jest and Node say it.
+_BELOW_COVERAGE_FLOOR = re.compile(
+    r"^(FAIL Required test coverage|ERROR: Coverage (failure|for )|Jest: .*(threshold|[Cc]overage data))"
+    r"|% \w+ coverage does not meet threshold",
+    re.MULTILINE,
+)
 # A report of another shape than its runner writes fails in one of these ways.
 _MALFORMED = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -48,8 +55,9 @@ class Reporter:
     def __init__(self, gate: Gate, cwd: Path, root: Path, folder: Path) -> None:
         """The gate runs in `cwd`, within the worktree at `root`. `folder` is writable for it, and is emptied."""
         self._command, self._root, self._folder = gate.run, root.resolve(), folder
-        self._named = NamedFiles(gate.junit, cwd.resolve(), self._root) if gate.junit else None
         self._steps = find_steps(gate.run, cwd.resolve(), self._root)
+        folders = list(dict.fromkeys(step.folder for step in reversed(self._steps)))
+        self._named = NamedFiles(gate.junit, cwd.resolve(), self._root, folders) if gate.junit else None
         self._runners = [
             runner(steps, self._root, folder / runner.__name__.lower())
             for runner in RUNNERS
@@ -119,6 +127,8 @@ class Reporter:
         if len(self._output) > MAX_REPORT_BYTES:
             raise Unusable(f"it printed more than the limit of {MAX_REPORT_BYTES >> 20} MB")
         output = printable(self._output.decode(errors="replace"))
+        if _BELOW_COVERAGE_FLOOR.search(output):
+            raise Unusable("its coverage is below the floor")
         for runner in self._runners:
             if runner.unexplained and (found := runner.unexplained.search(output)):
                 said = found[0].strip("! ")[:100]

@@ -14,7 +14,7 @@ _SUMMARY = re.compile(r"^ *(?:Test Files|Tests)  (\d.*) \((\d+)\)$", re.MULTILIN
 
 class Vitest(Runner):
     name = "Vitest"
-    unexplained = re.compile(r"Vitest caught \d+ unhandled error|^ERROR: Coverage for .*threshold", re.MULTILINE)
+    unexplained = re.compile(r"Vitest caught \d+ unhandled error")
 
     @staticmethod
     def starts(step: Step) -> bool:

@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from anyio.to_thread import run_sync
@@ -15,9 +16,11 @@ from codex_worker.repo.repository import Repository
 
 
 @dataclass(frozen=True)
-class Order:
+class ProjectSpec:
     mirror: str
+    """The name of the project's folder on the node."""
     object_format: str
+    subfolder: Path
     config: Config
     variables: list[str]
     """The names that the config passes through. Their values are the node's own."""
@@ -27,22 +30,27 @@ class Order:
 
     @classmethod
     async def of(cls, repo: Repository, config: Config, gates: Sequence[Gate]) -> Self:
-        for tool in ("lfs", "git-crypt"):
-            if kept := await repo.git.fields("ls-files", "-z", "--", f":(attr:filter={tool})"):
-                raise SetupError(f"Nodes cannot get {kept[0]}, which the {tool} filter keeps. Run without a cluster.")
+        await _refuse_filtered_files(repo)
         checkout = Checkout(repo.root)
-
-        def included() -> dict[str, tuple[int, bytes]]:
-            names = [INCLUDE_FILE, *checkout.included] if config.cluster_sends_included and checkout.included else []
-            return {name: ((repo.root / name).stat().st_mode, (repo.root / name).read_bytes()) for name in names}
-
         passed = (env for env in (config.setup_env, *(gate.env for gate in gates)) if isinstance(env, list))
         return cls(
             mirror=digest(socket.gethostname(), str(repo.git_dir))[:12],
             object_format=await repo.git("rev-parse", "--show-object-format"),
-            # Roles hold tokens.
-            config=config.model_copy(update={"gates": list(gates), "gate_jobs": None, "roles": {}}),
+            subfolder=repo.subfolder,
+            # Roles and `notify` may hold tokens.
+            config=config.model_copy(update={"gates": list(gates), "gate_jobs": None, "roles": {}, "notify": []}),
             variables=[name for names in passed for name in names if name in os.environ],
             git_config=await run_sync(lambda: checkout.home_files[".gitconfig"]),
-            included=await run_sync(included),
+            included=await run_sync(_included_files, checkout) if config.cluster_sends_included else {},
         )
+
+
+async def _refuse_filtered_files(repo: Repository) -> None:
+    for tool in ("lfs", "git-crypt"):
+        if kept := await repo.git.fields("ls-files", "-z", "--", f":(attr:filter={tool})"):
+            raise SetupError(f"Nodes cannot get {kept[0]}, which the {tool} filter keeps. Run without a cluster.")
+
+
+def _included_files(checkout: Checkout) -> dict[str, tuple[int, bytes]]:
+    names = [INCLUDE_FILE, *checkout.included] if checkout.included else []
+    return {name: ((checkout.root / name).stat().st_mode, (checkout.root / name).read_bytes()) for name in names}
