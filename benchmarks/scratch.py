@@ -42,7 +42,7 @@ class Scratch:
 
     def plan(self, turns: Mapping[str, Turn], gate: str, config: str = "", depends: Mapping[str, str] = {}) -> None:
         self.model.script |= {f"<{name}>": [turn] for name, turn in turns.items()}
-        tags = {name: f" depends:{dependency}" for name, dependency in depends.items()}
+        tags = {name: f" depends:{needs}" for name, needs in depends.items() if needs}
         self.commit(
             {
                 "AGENTS.md": "Keep it green.\n",
@@ -61,22 +61,30 @@ class Scratch:
         return Cost(time.monotonic() - began, _busy_elsewhere() - busy, done.stdout)
 
     def with_make(
-        self, names: list[str], gate: str, jobs: int, depends: Mapping[str, str] = {}, *, reuse: bool = False
+        self,
+        names: list[str],
+        gate: str,
+        jobs: int,
+        depends: Mapping[str, str] = {},
+        *,
+        reuse: bool = False,
+        review: float = 0,
     ) -> Cost:
-        """The careful script: a worktree a task, and rebase, gate and fast-forward under one lock.
+        """The careful script: a worktree a task, the review, and rebase, gate and fast-forward under one lock.
 
         With `reuse`, it takes the first of its earlier worktrees that is free.
         """
         choose = "n=1; until exec 8>../work-$$n.lock; flock -n 8; do n=$$((n+1)); done" if reuse else "n=$@"
         (self.folder / "Makefile").write_text(
             f".SHELLFLAGS = -ec\n.ONESHELL:\nall: {' '.join(names)}\n"
-            + "".join(f"{name}: {dependency}\n" for name, dependency in depends.items())
+            + "".join(f"{name}: {needs.replace(',', ' ')}\n" for name, needs in depends.items())
             + f"{' '.join(names)}:\n"
             f"\t{choose}\n"
             "\ttest -d ../work-$$n || flock ../adding git worktree add -q --detach --no-checkout ../work-$$n main\n"
             f"\tcd ../work-$$n; git checkout -q -f --detach main{'; git clean -qfdx' * reuse}\n"
             f"\t{' '.join(CODEX_EXEC)} '<$@>' 8>&-\n"
             "\tgit add -A; git commit -qm $@\n"
+            f"\tsleep {review}\n"
             "\texec 9>../landing; flock 9\n"
             f"\tgit rebase -q main; {gate}; git -C ../repo merge -q --ff-only $$(git rev-parse HEAD)\n"
         )

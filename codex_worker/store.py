@@ -161,6 +161,8 @@ class Store:
         query = "SELECT record FROM tasks WHERE id = ?1 COLLATE NOCASE ORDER BY id = ?1 DESC, run DESC, rowid DESC"
         if row := self._db.execute(query, (task_id,)).fetchone():
             return _load(TaskRecord, row[0])
+        if "@" in task_id:  # as `wait` and `show` print it, with a commit
+            return self.named(task_id.rpartition("@")[0])
         raise SetupError(f"No run has had a task {task_id!r}. `codex-worker status` lists the ids.")
 
     def pin_agents_file(self, digest: str, data: bytes) -> None:

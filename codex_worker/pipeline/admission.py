@@ -50,6 +50,9 @@ class Admission:
                 state.enter(record)
                 finished.append(record)
         state.keep_in_order([*(resumed.keys if resumed else ()), *self.tasks])
+        if resumed:
+            carried = replace(state.run, flaky=resumed.flaky, update_commands=resumed.update_commands)
+            state.save_run(replace(carried, pull_request=resumed.pull_request))
         waived = {command for record in finished for command in record.waived}
         commands = {command for record in finished for command in record.verify} - waived
         self.dispatcher.merger.queue.require(self.task_gates.verifying(commands))

@@ -31,7 +31,7 @@ def findings_to_worker(record: TaskRecord, findings: Sequence[Finding], prompts:
     if not work or work.approved or work.held is not None or not (untold := untold_findings(record, findings)):
         return None
     feedback = prompts.feedback("findings", findings=untold)
-    return on.SentBack("suspect", untold[0].message, feedback, "findings", findings=untold)
+    return on.SentBack("suspect", str(untold[0]), feedback, "findings", findings=untold)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class ReviewPolicy:
         """Why the change will be held, whatever a reviewer says. The reason may be empty."""
         for finding in findings:
             if not (finding.clearable and self.has_reviewer):
-                return finding.message
+                return str(finding)
         if not self.is_due(task):
             return None
         if self._was_promised_more(task.record):

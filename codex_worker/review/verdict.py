@@ -51,7 +51,7 @@ def weigh(reply: Reply, screened: Sequence[Finding]) -> Verdict:
     if any(remark.rule != "minor" for remark in remarks):
         return Verdict("send_back", "\n".join(f"- {remark}" for remark in remarks), findings, usage)
     if standing:
-        return Verdict("hold", standing[0].message, findings, usage)
+        return Verdict("hold", str(standing[0]), findings, usage)
     return Verdict("land", "", findings, usage)
 
 
