@@ -39,7 +39,7 @@ def main() -> None:
 
         subprocess.run([*command, "report", "--output", page], cwd=project, check=True, stdout=subprocess.DEVNULL)
         page.write_text(page.read_text().replace('id="task-T3"', 'id="task-T3" open'))  # as after a click
-        photograph(page, "report.png", 960, 1092)
+        photograph(page, "report.png", 1040, 1420)
 
 
 def dashboard(events: list[Event]) -> tuple[str, int]:
@@ -65,7 +65,7 @@ def screens(events: list[Event]) -> Iterator[list[Text]]:
 def interest(lines: list[Text]) -> int:
     """The mandated command is passed over, as it shows where our Python is installed."""
     text = "\n".join(line.plain for line in lines)
-    sights = ("  done ", "  working ", "  pending ", "is running", "  $ ", "  edits ", "(gate_failed)")
+    sights = ("  done ", "  working ", "  pending ", "is running", "  $ ", "  edits ", "(gate_failed)", "flaky", "(on ")
     return 0 if "$ (" in text else sum(sight in text for sight in sights)
 
 

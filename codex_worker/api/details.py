@@ -24,7 +24,7 @@ class TaskDetails:
     task: Task | None
     """Its text. None if the plan does not have it now, or cannot be read."""
     diff: str
-    """Its own change, whole, without the work of the tasks that it was built on."""
+    """Its own change, whole, without the work of the tasks that it was built on. See `is_too_large`."""
     changes_since: str | None
     """What has changed since it was last sent back: empty if nothing has, and None in the first round."""
     releases: tuple[str, ...]
@@ -45,6 +45,11 @@ class TaskDetails:
     def round(self) -> int:
         """Of review, counted from 1. `record.rounds` has the feedback of the earlier ones."""
         return len(self.record.rounds) + 1
+
+    @property
+    def is_too_large(self) -> bool:
+        """The change is over the limits of size, so `diff` only lists its files."""
+        return bool(self.record.work and self.record.work.oversized)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -84,6 +89,8 @@ class DetailsReader:
         if not (work := record.work):
             return "", None
         try:
+            if work.oversized:
+                return await self._repo.diff(work.base, work.commit, options=["--name-status"]), None
             diff = "" if work.is_empty else await review_diff(self._repo, work.base, work.commit)
             if not record.rounds:
                 return diff, None

@@ -50,6 +50,8 @@ async def _diff(repo: Repository, task: TaskRecord) -> str:
         base, head = task.work.base, task.work.commit
     else:
         return ""
+    if task.work and task.work.oversized:
+        return f"The change is too large to show. All of it: git diff {base} {head}"
     try:
         diff = await repo.diff(base, head)
     except GitError:

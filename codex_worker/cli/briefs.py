@@ -68,7 +68,7 @@ def context_of(details: TaskDetails) -> list[str]:
 def cause_of(record: TaskRecord) -> str:
     """Nothing, where it only repeats a finding."""
     findings = record.work.findings if record.work else ()
-    repeats = any(one_line(finding.message, 500) == record.detail for finding in findings)
+    repeats = any(record.detail in one_line(str(finding), 5000) for finding in findings)
     return "" if repeats else record.detail
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from codex_worker.cli.views import lines
 from codex_worker.cli.views.output import say
-from codex_worker.events import Emit, Event, GateEnded, GateStarted, RunStarted
+from codex_worker.events import Emit, Event, GateEnded, GateStarted, Notice, RunStarted
 from codex_worker.text import one_line
 
 
@@ -55,3 +55,5 @@ def print_gate_progress(event: Event) -> None:
         name = event.gate + lines.MANNERS.get(event.purpose, "")
         news = f"{event.outcome} in {event.seconds:.1f} s" if isinstance(event, GateEnded) else "started"
         print(one_line(f"{name}: {news}"), file=sys.stderr)
+    elif isinstance(event, Notice):
+        print(lines.describe(event), file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from codex_worker.cli.views.notes import run_notes
 from codex_worker.cli.views.timeline import Timeline
 from codex_worker.errors import SetupError
 from codex_worker.events import Reviewed
-from codex_worker.records import TaskRecord
+from codex_worker.records import RunRecord, TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.templating import render
 from codex_worker.text import printable
@@ -36,6 +37,8 @@ class Entry:
     review: Reviewed | None = None
     gate: GateView | None = None
     gate_output: str = ""
+    tests: Sequence[tuple[str, str]] = ()
+    """The tests that the gate failed and the base passes, each after its label."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ class _Page:
             run=run,
             state=self._report.state,
             date=time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started)),
-            timelines={number: Timeline(view, self._end(number)) for number, view in reversed(self._views.items())},
+            timelines={number: Timeline(view, self._end(number)) for number, view in self._views.items()},
             notes=run_notes(run, tasks, live=self._live),
             notices=last.notices if last else [],
             chapters=[self._chapter(record) for record in tasks],
@@ -121,8 +124,14 @@ def _history(task_id: str, view: RunView, log: RunLog) -> list[Entry]:
     for gate in view.gates:
         # A red line is cut down until one task is last in it. Those ahead of that one are not to blame.
         if gate.ended and gate.ended.outcome == "failed" and gate.started.tasks[-1:] == [task_id]:
-            history.append(Entry(gate.started.time, gate=gate, gate_output=_gate_output(gate, view, log)))
+            output, tests = _gate_output(gate, view, log), _labelled(gate.ended.failed_tests, log.record())
+            history.append(Entry(gate.started.time, gate=gate, gate_output=output, tests=tests))
     return history
+
+
+def _labelled(failed: Sequence[str], run: RunRecord) -> list[tuple[str, str]]:
+    new = (name for name in failed if name not in run.base_failures)
+    return [("Flaky" if name in run.flaky else "Newly failing", name) for name in new]
 
 
 def _gate_output(gate: GateView, view: RunView, log: RunLog) -> str:

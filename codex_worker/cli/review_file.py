@@ -30,7 +30,9 @@ def write_review_file(details: TaskDetails) -> str:
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}. Fix that and try again.") from error
     size = counted(text.count("\n") + 1, "line")
-    if details.diff:
+    if details.is_too_large:
+        size += "; the change is too large to show, so its files are only listed"
+    elif details.diff:
         size += f"; {_size(details.diff)}"
     return f"File ({size}): {printable(str(path))}"
 
@@ -38,6 +40,7 @@ def write_review_file(details: TaskDetails) -> str:
 def _sections(details: TaskDetails) -> dict[str, str]:
     record = details.record
     work = record.work
+    diff = _quotation(details.diff) if details.is_too_large else details.diff
     return {
         f"TASK {details.ref}: {one_line(record.title, 1000)}": _text(details.task),
         "DEPENDENCIES, whose work is not in this diff": dependencies(record),
@@ -48,7 +51,7 @@ def _sections(details: TaskDetails) -> dict[str, str]:
         "FINDINGS": "\n\n".join("\n".join(with_evidence(finding)) for finding in details.findings),
         "FINDINGS THAT THE WORKER REMOVED WHEN TOLD": _removed_findings(details),
         "THE WORKER SAID": _quotation(record.account),
-        "DIFF, the worker's writing from here to the end": details.diff,
+        "DIFF, the worker's writing from here to the end": diff,
     }
 
 

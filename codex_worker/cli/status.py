@@ -48,6 +48,8 @@ def _as_json(status: Status) -> str:
     if status.run:
         run = as_plain_data(status.run) | {"state": status.state}
         del run["options"], run["keys"]
+        if status.state != "live":
+            run["pauses"] = []
     return json.dumps({"run": run, "tasks": [_task_as_json(status, task) for task in status.tasks]})
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from codex_worker.api.orchestrator import Orchestrator
-from codex_worker.cli.advice import command
 from codex_worker.cli.progress import print_gate_progress
 from codex_worker.cli.signals import until_signalled
 from codex_worker.text import one_line
@@ -14,4 +13,4 @@ def undo_tasks(folder: Path, ids: list[str]) -> None:
     reverts = until_signalled(lambda: orchestrator.undo(*ids))
     how = f"Reverted in {', '.join(commit[:7] for commit in reverts)}" if reverts else "There was no commit to revert"
     print(f"{how}. Open again: {one_line(' '.join(ids), 500)}.")
-    print(f"The next run does that work anew, so edit or remove it in the plan first. Then: {command('run', *ids)}")
+    print("The next run does that work anew, unless you change the plan first.")

@@ -33,6 +33,10 @@ REPLAY = Finding(
 )
 
 
+def _frozen(value):
+    return tuple(value) if isinstance(value, list) else value
+
+
 class Desk:
     def __init__(self, checkout, store, capsys):
         self.root, self.store, self._capsys = checkout.root, store, capsys
@@ -45,9 +49,9 @@ class Desk:
         keys = {name: f"{run.id:04}{number:08}" for number, name in enumerate(tasks)}
         keys |= {task.id: task.key for task in PlanFile(self.root / "Plans.md").read().tasks if task.id in tasks}
         for name, fields in tasks.items():
-            of_work = {key: tuple(value) for key, value in fields.items() if hasattr(self.work, key)}
+            of_work = {key: value for key, value in fields.items() if hasattr(self.work, key)}
             own = {"title": "Count"} | {key: value for key, value in fields.items() if key not in of_work}
-            work = replace(self.work, **of_work)
+            work = replace(self.work, **{key: _frozen(value) for key, value in of_work.items()})
             self.store.save(TaskRecord(**own, key=keys[name], id=name, runs=(run.id,), work=work))
         return self.store.save_run(replace(run, **{"keys": tuple(keys.values()), "ended": 1.0} | ending))
 
@@ -185,6 +189,12 @@ def test_a_change_that_comes_back_unchanged_says_so(desk):
     assert "(round 2, with nothing changed)" in news
     for part in ("ROUND 1\n> Count to three.\n", "SINCE ROUND 1\nNothing.\n", "GATES\n> test: 12 passed\n"):
         assert part in file_of(news)
+
+
+def test_of_an_oversized_change_only_the_files_are_listed(desk):
+    desk.run({"T1": {"state": "review", "oversized": True}})
+    news = desk.wait()
+    assert "too large to show" in news and "> M\ta.py" in file_of(news) and "x = 2" not in file_of(news)
 
 
 def test_done_lists_all_that_the_user_should_hear(desk):

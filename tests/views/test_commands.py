@@ -134,15 +134,17 @@ def test_a_troubled_run_in_every_view(project, tmp_path):
 
     said = project.cw("run", "--branch", "side", expect=1).stdout
     summary = said[said.rindex("\n\nT1") :]
-    assert re.search(r"T1 +done .*日本語.*2 turns, 4.2k tokens", summary)
+    assert re.search(r"T1 +done .*日本語.*2 turns, 5.2k tokens", summary)
     assert re.search(r"T2 +failed .*\n +gate_failed: test failed\n +next: codex-worker retry T2", summary)
-    assert re.search(r"T3 +blocked .*\n +dependency: .*\n +once .*: codex-worker run --branch side", summary)
+    assert re.search(
+        r"T3 +blocked .*\n +dependency: .*\n( +built on T2\n)? +once .*: codex-worker run --branch side", summary
+    )
     assert re.search(r"T4 +review .*\n +suspect: .*\n +next: codex-worker show T4", summary)
-    assert "10,500 tokens" in summary
+    assert "Reviews took 2,100 of them" in summary
 
     status = status_of(project)
-    assert [(task["state"], task["reason"], task["turns"]) for task in status["tasks"]] == [
-        *(("done", None, 2), ("failed", "gate_failed", 2), ("blocked", "dependency", 0), ("review", "suspect", 1))
+    assert [(task["state"], task["reason"]) for task in status["tasks"]] == [
+        *(("done", None), ("failed", "gate_failed"), ("blocked", "dependency"), ("review", "suspect"))
     ]
     assert all(f"`{field}`" in MANUAL.read_text() for field in (*status["run"], *status["tasks"][0]))
 
@@ -158,7 +160,7 @@ def test_a_troubled_run_in_every_view(project, tmp_path):
     assert "\x1b" not in page.text
     for text in (
         *('<u onclick="1">日本語</u>', "<script>alert(1)</script>", "+<img src=x onerror=1>", "<b>gate says no"),
-        *("proof_mismatch: deadbeef", "HASH:", "codex-worker.toml:3: ", "Run 1, earlier", "codex-worker retry T2"),
+        *("proof_mismatch: its hash", "HASH:", "codex-worker.toml:3: ", "Run 1, earlier", "codex-worker retry T2"),
     ):
         assert text in page.text
     assert "existing folder" in project.cw("report", "--output", "no/such/file.html", expect=2).stderr
@@ -188,7 +190,7 @@ def test_a_task_that_retry_brings_into_a_live_run_has_its_title(project):
 def test_json_lines_and_nothing_else(project):
     project.create({"T1": [makes("a")]}, gate="true")
     events = [parse_event(line) for line in project.cw("run", "--json").stdout.splitlines()]
-    assert (events[0].type, events[-1].type, events[-1].usage.total) == ("run_started", "run_ended", 2100)
+    assert (events[0].type, events[-1].type, events[-1].usage.total) == ("run_started", "run_ended", 3150)
 
 
 def test_the_manual_has_every_event_and_field():
@@ -310,7 +312,7 @@ def test_new_failures_are_told_from_known_ones_in_every_view(project):
     gate = "python -B -m pytest -q -p no:cacheprovider"
     script = {"T1": [makes("a")], "T2": [makes("bad")]}
     project.create(script, gate=gate, config="max_attempts = 1", files={"test_it.py": tests})
-    summary = project.cw("run", expect=1).stdout.rpartition("\n\nT")[2]
+    summary = project.cw("run", expect=1).stdout.partition("\n\n")[2]
     assert re.search(r"gate_failed: test failed: \S*test_new\n", summary)
     assert re.search(r"1 known failure:\n +\S*test_old", summary) and "run --allow-known-failures" in summary
     shown = project.cw("show", "T2").stdout

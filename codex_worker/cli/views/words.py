@@ -88,6 +88,8 @@ def tokens(count: int) -> str:
 
 
 def cost(usage: Usage) -> str:
+    if not usage.total:
+        return "no tokens"
     return f"{usage.total:,} tokens ({usage.input:,} in, of which {usage.cached:,} cached; {usage.output:,} out)"
 
 
