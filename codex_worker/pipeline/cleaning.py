@@ -5,8 +5,8 @@ from pathlib import Path
 
 from codex_worker.pipeline.by_hand import OpenTask
 from codex_worker.pipeline.recovery import in_charge
-from codex_worker.pipeline.saving import REFS
 from codex_worker.records import TaskRecord
+from codex_worker.repo.history import ATTEMPT_REFS
 from codex_worker.repo.pool import free_worktrees
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import remove
@@ -62,6 +62,6 @@ async def _is_unlanded(repo: Repository, record: TaskRecord) -> bool:
 
 
 async def _drop_refs(repo: Repository, keeping: set[str]) -> None:
-    refs = (await repo.git("for-each-ref", "--format=%(refname)", REFS)).splitlines()
+    refs = (await repo.git("for-each-ref", "--format=%(refname)", ATTEMPT_REFS)).splitlines()
     orders = "".join(f"delete {ref}\n" for ref in refs if ref.split("/")[2] not in keeping)
     await repo.git("update-ref", "--stdin", input=orders.encode())

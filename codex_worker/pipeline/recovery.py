@@ -5,12 +5,13 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from codex_worker import processes
+from codex_worker.errors import SetupError
 from codex_worker.pipeline import task_events as on
 from codex_worker.pipeline.saving import Unsaveable, save_work
 from codex_worker.pipeline.state import apply_stored
 from codex_worker.records import Landing, TaskRecord
 from codex_worker.repo.history import find_landed
-from codex_worker.repo.landing import land
+from codex_worker.repo.landing import Obstructed, land
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 from codex_worker.store import Store
@@ -30,15 +31,17 @@ async def in_charge(repo: Repository, store: Store) -> AsyncIterator[None]:
 
 
 async def _finish_landing(repo: Repository, store: Store, landing: Landing) -> None:
+    branch = landing.branch
     if await repo.resolve(landing.new):
-        await land(repo, landing.branch, landing.old, landing.new, begin=lambda: None, resume=True, keep=landing.keep)
+        outcome = await land(repo, branch, landing.old, landing.new, begin=lambda: None, resume=True, keep=landing.keep)
+        # Without the record, files that were half written would pass for the user's own.
+        if isinstance(outcome, Obstructed) and outcome.transient:
+            raise SetupError(f"An interrupted landing cannot be finished, as {outcome.why}. Clear that, and try again.")
         for key, commit in landing.commits.items():
             record = store.task(key)
             if not (record and commit):  # one without a commit is finished again, once its dependencies are
                 continue
-            if found := await find_landed(
-                repo, landing.branch, key=key, landed=commit, base=f"{commit}^", commit=commit
-            ):
+            if found := await find_landed(repo, branch, key=key, landed=commit, base=f"{commit}^", commit=commit):
                 apply_stored(store, record, on.Finished(found))
     store.set_landing(None)
 

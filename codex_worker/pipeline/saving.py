@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.errors import CodexWorkerError, GitError
 from codex_worker.records import Key, TaskRecord, Work
+from codex_worker.repo.history import ATTEMPT_REFS
 from codex_worker.repo.repository import Repository
 from codex_worker.repo.worktree import Worktree
 from codex_worker.store import Store
 
-REFS = "refs/codex-worker"
 MIN_FREE_BYTES = 4 * 1024 * 1024
 
 
@@ -67,14 +67,14 @@ async def with_tree(repo: Repository, record: TaskRecord, work: Work, tree: str,
 async def keep(repo: Repository, record: TaskRecord, tree: str, base: str, label: str) -> str:
     """A commit of `tree` on `base` that no garbage collection takes."""
     commit = await repo.scratch_commit(tree, base, f"{record.id}, {label}")
-    await repo.git("update-ref", f"{REFS}/{record.key}/{label}-{commit[:8]}", commit)
+    await repo.git("update-ref", f"{ATTEMPT_REFS}/{record.key}/{label}-{commit[:8]}", commit)
     return commit
 
 
 async def keep_under_new_key(repo: Repository, old: Key, new: Key) -> None:
     """`clean` keeps a task's attempts by its key."""
-    layout = f"--format=update {REFS}/{new}/%(refname:lstrip=-1) %(objectname)"
-    orders = await repo.git.raw("for-each-ref", layout, f"{REFS}/{old}/")
+    layout = f"--format=update {ATTEMPT_REFS}/{new}/%(refname:lstrip=-1) %(objectname)"
+    orders = await repo.git.raw("for-each-ref", layout, f"{ATTEMPT_REFS}/{old}/")
     await repo.git("update-ref", "--stdin", input=orders)
 
 
