@@ -17,7 +17,7 @@ _IN_HOME = (
     # Clouds and containers
     *(".aws", ".azure", ".oci", ".boto", ".s3cfg", ".gsutil", ".databrickscfg", ".fly/config.yml"),
     *(".terraform.d/credentials.tfrc.json", ".terraformrc", ".pulumi/credentials.json", ".wrangler/config"),
-    *(".docker/config.json", ".dockercfg", ".kube", ".minikube/profiles"),
+    *(".docker/config.json", ".dockercfg", ".kube", ".minikube/profiles", ".ray/auth_token"),
     # Git hosts and package registries
     *(".git-credentials", ".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml"),
     *(".composer/auth.json", ".m2/settings-security.xml", ".sbt/.credentials", ".ivy2/.credentials"),
