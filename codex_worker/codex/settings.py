@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from codex_worker.codex.binary import UNUSED_FEATURES, Codex
 from codex_worker.codex.faults import CodexFault, Fault
 from codex_worker.codex.models import effort_of
+from codex_worker.codex.roles import ResolvedRole
 from codex_worker.codex.sandbox import distrust, policy
 from codex_worker.codex.turns import Worker
 from codex_worker.codex.wire import Connection, Json
@@ -43,11 +44,19 @@ async def thread_settings(server: Connection, worker: Worker, users: Json) -> Js
         # Else the turn starts without the tools of a server that is slow to start.
         "mcp_optional_startup_grace_ms": 0,
         "suppress_unstable_features_warning": True,
-        "skills": {"include_instructions": False} if "skills" in role.settings.model_fields_set else None,
+        "skills": _skills(role),
         "model": role.settings.model or users.get("model"),
         "model_reasoning_effort": await effort_of(role, server, users),
     }
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def _skills(role: ResolvedRole) -> Json:
+    """Codex's bundled skills are about Codex itself, and about tools that no worker has."""
+    settings: Json = {"bundled": {"enabled": False}}
+    if "skills" in role.settings.model_fields_set:  # our instructions list them
+        settings["include_instructions"] = False
+    return settings
 
 
 def _narrow(proxy: Json, users: object) -> None:

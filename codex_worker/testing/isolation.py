@@ -46,7 +46,7 @@ class IsolationContract(OnBench):
 
     async def test_the_worker_is_not_misled_about_its_network_or_given_a_way_to_wait(self, bench: Bench) -> None:
         await bench.play(Turn())
-        for text in ("Network access is enabled", '"name": "sleep"', '"name": "request_user_input"'):
+        for text in ("Network access is enabled", '"name": "sleep"', '"name": "request_user_input"', "imagegen"):
             assert text not in bench.seen.request
 
     async def test_a_read_only_worker_writes_to_its_private_folders_alone(self, bench: Bench) -> None:
