@@ -43,7 +43,10 @@ def detected(checkout, files):
         (
             {
                 "package.json": "\ufeff"
-                + package({"test": "jest", "lint": "absent .", "typecheck": "tsc"}, devDependencies={"typescript": "5"})
+                + package(
+                    {"test": "jest", "lint": "absent .", "typecheck": "tsc"}, devDependencies={"typescript": "5"}
+                ),
+                "a.test.js": "",
             },
             [("types", "npm run typecheck"), ("test", "npm run test")],
         ),

@@ -183,3 +183,12 @@ def test_a_script_is_a_gate_under_whatever_chooses_its_environment(checkout, mon
     monkeypatch.setattr("shutil.which", lambda program: program)
     command = "uv run --frozen bash lint.sh"
     assert commands(checkout, {"a.py": "", "lint.sh": "ruff check\n", CI: workflow(command)}) == [command]
+
+
+@pytest.mark.anyio
+async def test_a_scaffold_does_not_fail_for_having_no_tests_yet(gated):
+    scaffold = {"package.json": package({"lint": "node a.js", "test": "vitest run"}), "src/test/setup.ts": ""}
+    assert commands(gated, scaffold) == ["npm run lint", "npm run test -- --passWithNoTests"]
+    repo = await Repository.open(gated.root)
+    for files, expected in (({}, ["lint"]), ({"src/a.test.ts": ""}, ["lint", "test"])):
+        assert [gate.name for gate in (await detect_in(repo, Config(), gated.propose(files))).gates] == expected

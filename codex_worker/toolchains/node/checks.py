@@ -28,6 +28,8 @@ TOOLS: dict[str, Kind] = {
 }
 
 _TEST_FILES = [f"*.{word}.{suffix}" for word in ("test", "spec") for suffix in ("js", "mjs", "jsx", "ts", "tsx")]
+_SOURCE_FILES = ("*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts")
+_LOOKS_LIKE_A_TEST = re.compile(r"(?i)(?:^|[/._-])(?:test|spec)s?(?:[._-]|/(?!setup\.))")
 _TYPE_CHECKERS = re.compile(r"\b(?:tsc|tsgo|svelte-check|astro check)\b")
 _OWN_COMMANDS = {"install", "i", "ci", "add", "audit", "pack", "publish", "version", "config", "dlx", "link", "update"}
 _RUN_TOOL = {"npm": "npx --no --", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
@@ -50,7 +52,7 @@ class Checks:
         wanted = self._workspace.manager
         self._manager = wanted if wanted == "bun" or shutil.which(wanted) else "npm"
 
-    def detect(self) -> dict[Kind, str]:
+    def detect(self, *, for_one_commit: bool = False) -> dict[Kind, str]:
         if not (self._package.manifest or self._members):
             return {}
         checks = {kind: command for kind, names in SCRIPTS.items() if (command := self._first_of(names))}
@@ -58,6 +60,10 @@ class Checks:
             checks["test"] = test
         if self._needs_build(checks) and (build := self._build()):
             checks.setdefault(*build)
+        if len(checks) > 1 and self._has_no_tests_yet():
+            test = checks.pop("test")
+            if not for_one_commit:  # a later commit may bring some
+                checks["test"] = f"{test}{' --' * (self._manager == 'npm')} --passWithNoTests"
         return checks
 
     def recognise(self, words: list[str]) -> tuple[Kind, str] | None:
@@ -144,6 +150,13 @@ class Checks:
             if others.isdisjoint(test.parents) and "e2e" not in test.parts:
                 return text_of(self._tree.root / test)
         return None
+
+    def _has_no_tests_yet(self) -> bool:
+        """As in a scaffold, where Vitest and Jest fail for that alone."""
+        if not re.fullmatch(r"(?:vitest|jest)\b[^&|;]*", self._package.scripts.get("test", "")):
+            return False
+        sources = self._tree.tracked_in(self._folder, _SOURCE_FILES)
+        return not any(_LOOKS_LIKE_A_TEST.search(str(path.relative_to(self._folder))) for path in sources)
 
     def _needs_build(self, checks: dict[Kind, str]) -> bool:
         """Whether the build is the only check, or the only type check, or writes what other members import."""

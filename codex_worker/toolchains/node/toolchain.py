@@ -91,7 +91,7 @@ class Node(Toolchain):
         return sorted(tree.folders_with("package.json"))
 
     def detect(self, folder: Path) -> dict[Kind, str]:
-        return Checks(self.tree, folder).detect()
+        return Checks(self.tree, folder).detect(for_one_commit=self.tree is not self.checkout)
 
     def recognise(self, folder: Path, words: list[str]) -> tuple[Kind, str] | None:
         return Checks(self.tree, folder).recognise(words)
