@@ -45,11 +45,7 @@ class News:
             return "paused" if self.pauses else "running"
         if not self.run:
             return "idle"
-        if found_no_work(self.run):
-            return "done"
-        if self.having("pending", "working", "checking") or not (self.run.ended or self.tasks):
-            return "stopped"
-        return "ended" if self.having(*TROUBLES) else "done"
+        return "done" if found_no_work(self.run) else self._ending(self.run)
 
     @property
     def pauses(self) -> list[Pause]:
@@ -59,6 +55,13 @@ class News:
 
     def having(self, *states: State) -> list[TaskRecord]:
         return [task for state in states for task in self.tasks if task.state == state]
+
+    def _ending(self, run: RunRecord) -> NewsKind:
+        if not run.ended or self.having("pending", "working", "checking"):
+            return "stopped"
+        if self.having(*TROUBLES):
+            return "ended"
+        return "stopped" if run.stopped else "done"  # the push may have failed, say
 
 
 async def wait_for_news(folder: Path, timeout: float = TIMEOUT) -> News:

@@ -23,8 +23,8 @@ def _known_ids(incomplete: str) -> list[str]:
 
 
 _ID = Argument(metavar="ID", help="As `status` shows it.", autocompletion=_known_ids)
-_IDS = Argument(metavar="ID...", help="Ids as `status` shows them, or ranges.", autocompletion=_known_ids)
-_REFS = Argument(metavar="ID[@COMMIT]...", help="As `show` and `wait` give them.", autocompletion=_known_ids)
+_IDS = Argument(metavar="ID", help="Ids as `status` shows them, or ranges.", autocompletion=_known_ids)
+_REFS = Argument(metavar="ID[@COMMIT]", help="As `show` and `wait` give them.", autocompletion=_known_ids)
 Id = Annotated[str, _ID]
 OptionalId = Annotated[str | None, _ID]
 Ids = Annotated[list[str], _IDS]

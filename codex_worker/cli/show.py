@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio
 
 from codex_worker.api.details import DetailsReader, TaskDetails
-from codex_worker.cli.advice import next_command
+from codex_worker.cli.advice import command, next_command
 from codex_worker.cli.briefs import Brief, cause_of, clip, context_of, how_to_decide, quoted, with_detach, with_evidence
 from codex_worker.cli.review_file import write_review_file
 from codex_worker.cli.views.notes import run_notes
@@ -56,9 +56,16 @@ def _next_step(details: TaskDetails) -> str:
         case "blocked":
             return f"once the cause is fixed, {with_detach(step)}"
         case "failed":
-            return with_detach(f"{step} --feedback 'TEXT'")
+            return _after_failure(step, details)
         case _:
             return with_detach(step)
+
+
+def _after_failure(retry: str, details: TaskDetails) -> str:
+    step = with_detach(f"{retry} --feedback 'TEXT'")
+    if details.record.reason == "rejected":
+        step += f", or overrule the reviewer with {with_detach(command('approve', details.ref))}"
+    return step
 
 
 def _findings(findings: Sequence[Finding], brief: Brief) -> list[str]:

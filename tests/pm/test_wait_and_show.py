@@ -210,6 +210,17 @@ def test_done_lists_all_that_the_user_should_hear(desk):
         assert part in news
 
 
+@pytest.mark.parametrize("ending", [{"stopped": "The push failed."}, {"ended": None}])
+def test_a_run_whose_pull_request_is_still_due_is_not_done(desk, ending):
+    desk.run({"T1": {"state": "done", "landed": "a" * 40}}, RunOptions(pr=True), **ending)
+    assert re.match(r"STOPPED: .*\nNext: `codex-worker run --pr --detach`", desk.wait())
+
+
+def test_show_offers_to_overrule_a_reviewer(desk):
+    desk.run({"T1": {"state": "failed", "reason": "rejected"}})
+    assert f"`codex-worker approve T1@{desk.work.commit[:10]} --detach`" in desk.show()
+
+
 def test_known_failures_are_offered_only_through_the_user(desk):
     desk.run({"T1": {"state": "blocked", "reason": "base_red"}}, base_failures=("test_old",))
     step = desk.wait().splitlines()[1]
