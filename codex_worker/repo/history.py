@@ -79,14 +79,18 @@ class Edits:
         """The part of these edits that `other` makes too. It is 0 if `other` leaves one of the files alone."""
         if not self.files.keys() <= other.files.keys():
             return 0
-        shared = total = 0
-        for name, counts in self.files.items():
-            for line, count in counts.items():
+        total = self.shared_with(self)
+        return self.shared_with(other) / total if total else 0
+
+    def shared_with(self, other: Self) -> int:
+        """How many of these edits `other` makes too."""
+        shared = 0
+        for name in self.files.keys() & other.files.keys():
+            for line, count in self.files[name].items():
                 theirs = other.files[name][line]
-                total += abs(count)
                 if count * theirs > 0:
                     shared += min(abs(count), abs(theirs))
-        return shared / total if total else 0
+        return shared
 
 
 @dataclass(frozen=True)
@@ -106,6 +110,8 @@ class _Work:
     base: str
     commit: str
     paths: list[str]
+    exact: bool = False
+    """Only a commit that makes every one of its edits holds it."""
 
     @classmethod
     async def read(cls, repo: Repository, key: str, base: str, commit: str) -> Self | None:
@@ -148,7 +154,8 @@ class _Work:
             descendants = ("--ancestry-path", "--branches", f"--glob={ATTEMPT_REFS}", f"^{origin}")
             versions = await self._touching(f"--max-count={MAX_LATER_VERSIONS}", *descendants)
             for version in versions or []:
-                holder = await replace(self, commit=version)._follow(tip, None)
+                # Most of this version may be the later task's, so a part of it would say nothing about ours.
+                holder = await replace(self, commit=version, exact=True)._follow(tip, None)
                 if holder and await self._follow(version, origin) and not await self._is_ancestor(origin, tip):
                     return holder
         return None
@@ -161,12 +168,16 @@ class _Work:
         return await self.repo.git("rev-list", "-1", tip, "--", *self._pathspecs) or None
 
     def _is_held_by(self, logged: _Logged, edits: Edits) -> bool:
-        is_named = self.key in _TRAILER.findall(logged.message)
-        return edits.share_in(logged.edits) >= (SHARE_WITH_TRAILER if is_named else SHARE_WITHOUT_TRAILER)
+        share = edits.share_in(logged.edits)
+        if self.exact:
+            return share == 1
+        if self.key in _TRAILER.findall(logged.message):
+            return share >= SHARE_WITH_TRAILER
+        return share >= SHARE_WITHOUT_TRAILER
 
     async def _is_revert(self, logged: _Logged, holder: str, undoing: Edits) -> bool:
         if any(holder.startswith(named) for named in _REVERTS.findall(logged.message)):
-            return True
+            return undoing.shared_with(logged.edits) > 0  # `undo` takes one task out of a squash of several
         undone = undoing.share_in(logged.edits)
         if _REVERT_SUBJECT.match(logged.message):
             return undone >= SHARE_WITHOUT_TRAILER

@@ -103,6 +103,14 @@ async def test_a_revert_that_had_conflicts_is_known_by_its_message(story):
     assert await story.find() is None
 
 
+async def test_undoing_another_task_of_the_same_squash_leaves_this_one_done(story):
+    story.on_feature({"app.py": WORK["app.py"] + "main()\n"})
+    squash = story.arrive("squash")
+    story.commit({"app.py": WORK["app.py"]}, f'Revert "Call main"\n\nThis reverts commit {squash}.')
+    story.commit(REWRITE)
+    assert await story.find() == squash
+
+
 async def test_a_reverted_merge_takes_the_work_with_it(story):
     story.on_feature({"more.txt": "x\n", "theirs.txt": "x\n"})
     story.arrive("merge")
@@ -151,6 +159,14 @@ async def test_so_may_a_later_task_that_began_before_the_work_landed(story):
     squash = story.arrive("bare squash")
     story.git("branch", "-D", "feature")
     assert await story.find() == squash
+
+
+async def test_a_larger_task_in_the_same_file_does_not_stand_in_for_dropped_work(checkout):
+    story = Story(checkout, {"app.py": WORK["app.py"]})
+    more = "".join(f"step({number})\n" for number in range(20))
+    story.on_feature({"app.py": WORK["app.py"] + more})
+    story.arrive("squash", {"app.py": START["app.py"] + more})
+    assert await story.find() is None
 
 
 async def test_work_that_was_reverted_before_the_squash_is_not_in_it(story):
