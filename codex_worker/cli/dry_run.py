@@ -44,10 +44,7 @@ def _about_run(preview: Preview, *, pr: bool) -> list[str]:
         lines.append("Would push that branch, and open or update a draft pull request.")
     if config.allow_known_failures:
         lines.append("Would land changes that fail only tests that the base fails too.")
-    lines += [one_line(f"Gate {gate.name}: {gate.run}") for gate in preview.gates]
-    for task in preview.tasks:
-        lines += [one_line(f"Verify {task.id}: {command}") for command in task.verify]
-    return lines
+    return lines + [one_line(f"Gate {gate.name}: {gate.run}") for gate in preview.gates]
 
 
 def _review(config: Config) -> str:

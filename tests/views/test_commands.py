@@ -289,7 +289,7 @@ def test_a_dry_run_names_the_reviewer_what_is_left_out_and_the_allow_that_a_task
     plan = "- [ ] T1: Add .github/workflows/ci.yml\n  - Verify: `make ci`\n- [ ] T2: Tell the team by:human\n"
     project.write({"docs/tasks.md": plan})
     said = project.cw("run", "--dry-run", "--plan", "docs/tasks.md").stdout
-    for part in ("review: codex, on gpt-x at high effort", "add allow:.github/workflows/ci.yml", "T1: make ci"):
+    for part in ("review: codex, on gpt-x at high effort", "add allow:.github/workflows/ci.yml", "`make ci`"):
         assert part in said
     assert re.search(r"Work for a person.*\n +T2", said)
 
