@@ -1,7 +1,7 @@
 """The screen's front door. It reads git and returns findings; running the gates is the caller's job."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
@@ -118,13 +118,9 @@ class Screen:
         return await self._repo.overlay(head, files, "Replay the base's checks") if files else None
 
     async def replay_findings(
-        self, base: str, head: str, paths: Sequence[str], failures: Sequence["GateResult"] | Mapping[str, str]
+        self, base: str, head: str, paths: Sequence[str], failures: Sequence["GateResult"]
     ) -> list[Finding]:
         """Findings for the gates that failed in the replay. With none, it counts as green."""
-        if isinstance(failures, Mapping):
-            from codex_worker.gates import GateResult
-
-            failures = [GateResult(name=name, passed=False, output=output) for name, output in failures.items()]
         replay = await self.replay_commit(base, head, paths) or head
         edits = await self._edits(replay, head)
         hunks = await self._hunks(replay, head, edits, "\n".join(result.output for result in failures))
