@@ -345,6 +345,6 @@ def test_doctor_tries_every_node_and_names_each_that_is_refused(cluster, project
         for node in (sound, bare, blind):
             node.kill()
     assert all(f"FAIL  Node {node.name}\n        DB, which the config passes through" in said for node in refused)
-    assert f"ok    Node {sound.name}: Broken code fails test" in said
+    assert f"ok    Node {sound.name}: Broken python code fails test" in said
     assert f"FAIL  Node {bare.name}: test on the last commit" in said and "no database" in said
     assert f"FAIL  Node {blind.name}: test passed with every source file broken" in said
