@@ -20,7 +20,8 @@ from codex_worker.gates.reports.shell import UNKNOWN, Words
 MAX_SCRIPTS = 300
 MAX_DEPTH = 10
 
-_PROGRAMS = re.compile(r"py\.?test|python[\d.]*|coverage|jest|vitest|node|tsx|bun|go|cargo|make|npm|pnpm|yarn|(ba)?sh")
+# Programs in these places may be shell scripts too, as pnpm's are, but are none of the project's.
+_INSTALLED = re.compile(r"node_modules/|venv/bin/")
 _PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _FOLDER_OPTIONS = ("-C", "--prefix", "--dir", "--cwd", "--directory")
 _ALL_WORKSPACES = frozenset({"--workspaces", "-ws", "--ws", "-r", "--recursive"})
@@ -70,7 +71,7 @@ class _Resolver:
             return [Step(UNKNOWN, folder)]
         parts = []
         for words in shell.split(command):
-            step = Step(shell.unwrap(words, _PROGRAMS), folder)
+            step = Step(shell.unwrap(words), folder)
             if step.program == "cd":
                 folder = _joined(folder, *step.arguments[:1])
             parts.append(self._inside(step, depth + 1) or [step])
@@ -90,7 +91,7 @@ class _Resolver:
             operands = [word for word in step.arguments if not word.startswith("-")] or [""]
             inline = any(re.fullmatch(r"-[a-z]*c", word) for word in step.arguments)
             script = operands[0] if inline else self._text(step.folder / operands[0])
-        elif "/" in step.words[0] and not _PROGRAMS.fullmatch(step.program):
+        elif "/" in step.words[0] and not _INSTALLED.search(step.words[0]):
             script = self._text(step.folder / step.words[0])
             script = script if re.match(r"#!.*\b(ba)?sh\b", script) else ""
         else:
