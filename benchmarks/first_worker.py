@@ -18,8 +18,8 @@ from uuid import uuid4
 import psutil
 
 from benchmarks.scratch import Scratch, scratch
+from codex_worker.repo.files import remove
 from codex_worker.repo.repository import Repository
-from codex_worker.repo.worktree import remove
 from codex_worker.testing import Turn
 from tests.gates.samples import SAMPLES, create, user_variables
 from tests.support import HOST_ENV, Checkout

@@ -90,6 +90,8 @@ def _describe_gates(checkout: Checkout, config: Config, gates: list[Gate], notes
         notes.say("note", "No code yet", "Gates are detected as tasks bring them. Code that none covers is held.")
     else:
         notes.say("note", "No gates: all changes land")
+    if config.gates is None and gates and not any(gate.name.startswith("test") for gate in gates):
+        notes.say("note", "No gate runs tests", f"If the project has some, list all gates in {FILE_NAME}.")
     if config.gates is None and (ungated := detect(checkout).ungated):
         notes.say("note", f"No gate covers {summarise(ungated)}", f"To check them too, list all gates in {FILE_NAME}.")
 

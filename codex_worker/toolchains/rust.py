@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from codex_worker.repo.worktree import Worktree, remove
+from codex_worker.repo.files import remove
+from codex_worker.repo.worktree import Worktree
 from codex_worker.toolchains.base import Kind, LockFile, Toolchain, Variables, texts_of
 from codex_worker.toolchains.formats import Toml
 from codex_worker.toolchains.reading import modified_at, parsed, table, text_of

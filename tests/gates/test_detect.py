@@ -40,6 +40,9 @@ def detected(checkout, files):
         ),
         ({"setup.cfg": "[mypy]\nfiles = a\n"}, [("types", "python3 -m mypy")]),
         ({"test_a.py": ""}, [("test", PYTEST)]),
+        ({"test.py": UNITTEST}, [("test", f"{PYTEST} test.py")]),
+        ({"test.py": "print(1)"}, []),
+        ({"check.py": "", "pyproject.toml": "tool.pytest.ini_options.testpaths = ['check.py']"}, [("test", PYTEST)]),
         (
             {
                 "package.json": "\ufeff"
@@ -162,8 +165,10 @@ def test_requirements_are_read_from_every_usual_place(checkout):
     """
     lines = "-r other.txt\r\nh==1 \\\r\n  --hash=sha256:00\r\ni  # why\r\n-e .\r\n"
     checkout.write({"pyproject.toml": pyproject, "requirements/dev.txt": lines, "requirements-docs.txt": "x"})
+    script = "main = ['j']\nsetup(install_requires=main, extras_require={'dev': ('k', f()), 'docs': ['x']})"
+    checkout.write({"setup.py": script, "setup.cfg": "[options]\ninstall_requires =\n  l>=2  # why\n  m\n"})
     found = " ".join(sorted(map(str, Project(checkout.root).requirements)))
-    assert found == "a>=1 c d e==0.2.*,>=0.2.3 f==1.2.*,>=1.2 g h==1 i"
+    assert found == "a>=1 c d e==0.2.*,>=0.2.3 f==1.2.*,>=1.2 g h==1 i j k l>=2 m"
 
 
 KEYS = "project tool uv poetry name version dependencies dev group sources workspace members package source scripts"

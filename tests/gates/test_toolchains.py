@@ -8,8 +8,8 @@ import pytest
 
 from codex_worker.config import Config
 from codex_worker.gates import choose_gates
+from codex_worker.repo.files import remove
 from codex_worker.repo.repository import Repository
-from codex_worker.repo.worktree import remove
 from codex_worker.testing import Turn
 from tests.gates.samples import SAMPLES, create, user_variables
 from tests.support import HOST_ENV

@@ -192,3 +192,8 @@ async def test_a_scaffold_does_not_fail_for_having_no_tests_yet(gated):
     repo = await Repository.open(gated.root)
     for files, expected in (({}, ["lint"]), ({"src/a.test.ts": ""}, ["lint", "test"])):
         assert [gate.name for gate in (await detect_in(repo, Config(), gated.propose(files))).gates] == expected
+
+
+def test_cis_flake8_passes_over_the_worktrees_venv(checkout):
+    files = {"a.py": "", "requirements.txt": "flake8", CI: workflow("flake8 --exclude=build --extend-exclude=x .")}
+    assert commands(checkout, files) == ["python3 -m flake8 --extend-exclude=x,.venv,venv,env --exclude=build ."]

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import TypeAlias
 
-from codex_worker.repo.worktree import remove
+from codex_worker.repo.files import remove
 
 Seal: TypeAlias = "int | dict[str, Seal]"
 """A file's change time, or the seals of a folder's entries."""

@@ -13,7 +13,8 @@ from codex_worker.gates.environment import variables
 from codex_worker.gates.environment.checkout import Checkout
 from codex_worker.gates.environment.sandboxes import Sandboxes, caches, share
 from codex_worker.logs import Capture
-from codex_worker.repo.worktree import Worktree, remove
+from codex_worker.repo.files import remove
+from codex_worker.repo.worktree import Worktree
 from codex_worker.toolchains import TOOLCHAINS
 from codex_worker.toolchains.base import same_settings
 from codex_worker.toolchains.reading import text_of

@@ -11,7 +11,7 @@ from anyio.to_thread import run_sync
 
 from codex_worker import processes
 from codex_worker.errors import SetupError
-from codex_worker.repo.worktree import remove
+from codex_worker.repo.files import remove
 from codex_worker.text import one_line
 
 # What tools remember about the user's own sources.

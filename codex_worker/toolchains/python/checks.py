@@ -1,5 +1,6 @@
 """Which linters, type checkers and test runners a Python project has set up."""
 
+import re
 import shlex
 import shutil
 from collections.abc import Collection
@@ -9,9 +10,9 @@ from pathlib import Path
 
 from codex_worker.toolchains.base import Kind, kind_by_prefix
 from codex_worker.toolchains.python.projects import Project
-from codex_worker.toolchains.reading import table, text_of
+from codex_worker.toolchains.reading import strings, table, text_of
 
-TEST_FILES = ("test_*.py", "*_test.py", "tests.py")
+TEST_FILES = ("test_*.py", "*_test.py", "tests.py", "test.py")
 TOOLS = ("pytest", "ruff", "flake8", "pylint", "black", "isort", "mypy", "pyright", "ty", "coverage")
 
 _SAMPLED_TEST_FILES = 50
@@ -22,6 +23,8 @@ _CI_CHECKS: dict[str, Kind] = {
     **dict.fromkeys(("mypy", "ty check"), "types"),
     **dict.fromkeys(("pytest", "unittest", "manage.py test"), "test"),
 }
+_VENVS = ".venv,venv,env"
+_DEFINES_TESTS = re.compile(r"TestCase|def test_")
 _RUNNERS = ("uv", "uvx", "poetry", "pdm", "pipenv", "python", "python3", "coverage")
 _PYTEST_PLUGINS = {"--cov": "pytest-cov", "-n": "pytest-xdist", "--timeout": "pytest-timeout"}
 
@@ -35,6 +38,7 @@ class Checks:
     """Those that it has or will be given."""
 
     def detect(self, tests: list[Path]) -> dict[Kind, str]:
+        tests = [test for test in tests if test.name != "test.py" or _DEFINES_TESTS.search(text_of(test))]
         found: dict[Kind, str | None] = {"lint": self._lint(), "types": self._types(), "test": self._test(tests)}
         return {kind: command for kind, command in found.items() if command}
 
@@ -46,7 +50,8 @@ class Checks:
         kind, program = kind_by_prefix(_CI_CHECKS, command), self._program(command[0])
         if kind == "format" and not {"--check", "--check-only"}.intersection(command):
             return None
-        return (kind, f"{program} {shlex.join(command[1:])}".strip()) if kind and program else None
+        arguments = _without_venvs(command[1:]) if command[0] == "flake8" else command[1:]
+        return (kind, f"{program} {shlex.join(arguments)}".strip()) if kind and program else None
 
     def _has_plugins_for(self, command: list[str]) -> bool:
         """CI may install one that the project does not declare."""
@@ -69,7 +74,7 @@ class Checks:
         if configured and (ruff := self._program("ruff")):
             return f"{ruff} check --no-fix ."
         if "[flake8]" in self._settings and (flake8 := self._program("flake8")):
-            return f"{flake8} --extend-exclude=.venv,venv,env"
+            return f"{flake8} {shlex.join(_without_venvs([]))}"
         return None
 
     def _types(self) -> str | None:
@@ -89,7 +94,7 @@ class Checks:
         return f"{self.python} manage.py collectstatic --no-input && " if "ManifestStaticFiles" in settings else ""
 
     def _test(self, tests: list[Path]) -> str | None:
-        if not tests:
+        if not (tests or self._pytest_is_told_where):
             return None
         if (self.project.folder / "manage.py").exists() and "pytest-django" not in self.packages:
             return f"{self._program('manage.py')} test"
@@ -98,7 +103,30 @@ class Checks:
             return f"{self.python} -m unittest discover -s {shlex.quote(start)}"
         # Elsewhere unittest would run some or none of them, and pass.
         pytest = None if plain else self._program("pytest")
-        return f"{pytest or f'{self.python} -m pytest'} -q"
+        return f"{pytest or f'{self.python} -m pytest'} -q {self._paths_for_pytest(tests)}".strip()
+
+    @cached_property
+    def _pytest_is_told_where(self) -> bool:
+        pytest = table(self.project.pyproject, "tool", "pytest")
+        settings = pytest | table(pytest, "ini_options")
+        paths = strings(settings.get("testpaths"))
+        in_files = self._settings + text_of(self.project.folder / "pytest.ini")
+        if "python_files" in settings or "\npython_files" in in_files:
+            return True
+        return any(path.endswith(".py") for path in paths) or bool(re.search(r"\ntestpaths\b.*\.py", in_files))
+
+    def _paths_for_pytest(self, tests: list[Path]) -> str:
+        """By itself it finds no `test.py` or `tests.py`."""
+        if self._pytest_is_told_where or any("_" in test.name for test in tests):
+            return ""
+        return shlex.join(str(test.relative_to(self.project.folder)) for test in tests)
+
+
+def _without_venvs(arguments: list[str]) -> list[str]:
+    """flake8 goes by no .gitignore, and in CI there was no venv among the files."""
+    own = [word for word in arguments if word.startswith("--extend-exclude=")]
+    others = [word for word in arguments if word not in own]
+    return [f"{own[-1]},{_VENVS}" if own else f"--extend-exclude={_VENVS}", *others]
 
 
 def _tool_command(words: list[str]) -> list[str] | None:
@@ -114,7 +142,8 @@ def _tool_command(words: list[str]) -> list[str] | None:
 
 
 def _all_unittest(tests: list[Path]) -> bool:
-    return all(test.name.startswith("test") and "TestCase" in text_of(test) for test in tests[:_SAMPLED_TEST_FILES])
+    sample = tests[:_SAMPLED_TEST_FILES]
+    return bool(sample) and all(test.name.startswith("test") and "TestCase" in text_of(test) for test in sample)
 
 
 def _unittest_start(folder: Path, tests: list[Path]) -> str | None:

@@ -14,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from codex_worker.toolchains.python.setuptools import declared_requirements
 from codex_worker.toolchains.reading import parsed, strings, table, tables, text_of
 
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
@@ -151,6 +152,7 @@ class Project:
             yield from _from_poetry(table(poetry, "group", name, "dependencies"))
             names += {str(item.get("include-group")) for item in tables(groups.get(name))}.difference(names)
         yield from self._requirement_lines
+        yield from declared_requirements(self.folder, _FOR_GATES)
 
     @cached_property
     def _requirement_lines(self) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from codex_worker.repo.worktree import remove
+from codex_worker.repo.files import remove
 from codex_worker.toolchains.python.checks import TOOLS
 from codex_worker.toolchains.python.interpreters import Interpreter
 from codex_worker.toolchains.python.projects import Project, valid_requirements
