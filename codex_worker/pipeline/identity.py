@@ -21,6 +21,7 @@ class Identities:
         self._store = store
         self._latest_runs: dict[Key, int] = {}
         self._planned = {project.key_of(task) for task in plan.tasks} if plan else set()
+        self._titles = {task.headings[0] for task in plan.tasks if task.headings} if plan else set()
         ticked = (task for task in branch_plan.tasks if task.state == "done") if branch_plan else ()
         self._ticked_on_branch = set(map(_whole_text, ticked))
 
@@ -29,7 +30,7 @@ class Identities:
         record = self._store.task(assignment.key)
         if record and record.state == "done":
             record = await self._if_still_done(record, assignment, reopened)
-        elif record and record.place[:1] not in ((), (assignment.plan_path,)):
+        elif record and assignment.plan and self._is_of_another_plan(record, assignment):
             record = None
         elif record and self._missed_a_run(record):
             record = transition(record, on.DependencyRevised(), Limits())
@@ -88,6 +89,14 @@ class Identities:
             is_there = self._last_run(record).branch == self._project.branch
             is_there &= not any(dependency.key in reopened for dependency in assignment.depends)
         return record if is_there and not self._is_repeated(record, assignment) else None
+
+    def _is_of_another_plan(self, record: TaskRecord, assignment: Assignment) -> bool:
+        """A task may be moved, and headings renamed. With its title and its other tasks gone, a plan is a new one."""
+        path, *headings = record.place or (assignment.plan_path,)
+        if path != assignment.plan_path:
+            return True
+        has_title = not headings or headings[0] in self._titles
+        return not has_title and self._planned.isdisjoint(set(self._last_run(record).keys) - {record.key})
 
     def _missed_a_run(self, record: TaskRecord) -> bool:
         """Whether a dependency has been in a later run without it, and so may have been revised."""
