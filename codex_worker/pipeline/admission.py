@@ -1,6 +1,7 @@
 """Which tasks are in a run. It follows the plan as its owner edits it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from codex_worker.errors import SetupError
@@ -9,6 +10,7 @@ from codex_worker.options import RunOptions
 from codex_worker.pipeline.assignments import Assignment, Dependency
 from codex_worker.pipeline.dispatcher import Dispatcher
 from codex_worker.pipeline.identity import Identities
+from codex_worker.pipeline.plan_watch import PlanWatch
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.saving import keep_under_new_key
 from codex_worker.pipeline.state import RunState
@@ -29,6 +31,7 @@ class Admission:
     dispatcher: Dispatcher
     ticks: Ticks
     task_gates: TaskGates
+    watch: PlanWatch
     _selections: dict[RunOptions, set[Key]] = field(init=False, default_factory=dict)
     """The tasks that were asked for, by the options of the run that first took them."""
     _takes_new_tasks: bool = field(init=False, default=False)
@@ -60,27 +63,42 @@ class Admission:
 
     async def follow_plan(self) -> None:
         """Take in the user's edits, if there are any."""
-        plan_file = self.project.plan_file
-        if not (plan_file.edited() and await self.ticks.is_own_copy()):
+        watch = self.watch
+        if not watch.file.edited():
             return
-        try:
-            plan = plan_file.read()
-            if plan.tasks:  # an editor may empty the file for a moment
-                await self._admit(plan, self._assign(plan))
-        except SetupError as error:
-            self.state.warn(f"The run keeps to the plan as it was. {error}")
+        was_behind = watch.is_behind
+        watch.is_foreign = not await self.ticks.is_own_copy()
+        if watch.is_foreign and not was_behind:
+            return
+        with self._reading():
+            try:
+                plan = None if watch.is_foreign else watch.file.read()
+                if plan and plan.tasks:  # an editor may empty the file for a moment
+                    await self._admit(plan, self._assign(plan))
+            except SetupError as error:
+                self.state.warn(f"The run keeps to the plan as it was. {error}")
 
     async def bring_in(self, record: TaskRecord) -> None:
         """Take a task of an earlier run that the PM has decided on, and those that wait for it."""
         store = self.state.store
-        self.project.reassign(record, store)
         run = store.run(record.runs[-1])
         assert run
         others = filter(None, map(store.task, run.keys))
         waiting = [other.key for other in others if record.id in other.behind_holds or record.key in other.depends]
-        self._selections.setdefault(run.options, set()).update([record.key, *waiting])
-        plan = self.project.read_plan(run.options)
-        await self._admit(plan, self._assign(plan))
+        with self._reading():
+            self.project.reassign(record, store)
+            self._selections.setdefault(run.options, set()).update([record.key, *waiting])
+            plan = self.project.read_plan(run.options)
+            await self._admit(plan, self._assign(plan))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with self.watch.reading():
+                yield
+        finally:  # whatever was about to be ticked has waited for this
+            self.tasks.changed(*self.tasks)
+            self.dispatcher.merger.wake()
 
     def _cut_short(self) -> RunRecord | None:
         """The run before this one, if it died or was stopped, and this is the same command."""

@@ -24,6 +24,7 @@ from codex_worker.pipeline.gating import Gates
 from codex_worker.pipeline.landing import Lander
 from codex_worker.pipeline.merger import Merger
 from codex_worker.pipeline.pauses import CircuitBreaker, Stop
+from codex_worker.pipeline.plan_watch import PlanWatch
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.provider import Provider
 from codex_worker.pipeline.queue import MergeQueue
@@ -64,6 +65,7 @@ def assemble(project: Project, services: Services, runner: GateRunner, state: Ru
     prompts = Prompts(repo.project)
     packages = Dependencies(services.environment)
     ticks = Ticks(project, services.tick_places, state.emit)
+    watch = PlanWatch(project.plan_file)
     scheduler = Scheduler(config.parallel)
 
     # Gates and the merge queue
@@ -74,7 +76,7 @@ def assemble(project: Project, services: Services, runner: GateRunner, state: Ru
         state.store,
         state.run.id,
         state.emit,
-        has_gates=bool(project.gates),
+        gates=project.gates,
         needs_test_results=rules.allow_known_failures,
     )
     blame = Blame(gates, rules, breaker("gates"), partial(_note_flaky, state))
@@ -92,7 +94,7 @@ def assemble(project: Project, services: Services, runner: GateRunner, state: Ru
         committer=Committer(
             repo, services.style, ticks, tasks, state, breaker("signing"), project.sign, rules.allow_known_failures
         ),
-        lander=Lander(repo, queue, state, tasks, ticks, breaker("checkout"), project.plan_path),
+        lander=Lander(repo, queue, state, tasks, ticks, breaker("checkout"), project.plan_path, watch),
         send_backs=send_backs,
         slots=gates.slots,
         on_rest=bell.ring,
@@ -146,7 +148,7 @@ def assemble(project: Project, services: Services, runner: GateRunner, state: Ru
         on_done=lambda task: ticks.mark(task.assignment.task, "done"),
         wake_run=bell.ring,
     )
-    admission = Admission(project, state, tasks, dispatcher, ticks, task_gates)
+    admission = Admission(project, state, tasks, dispatcher, ticks, task_gates, watch)
     return Run(
         state=state,
         tasks=tasks,

@@ -51,7 +51,7 @@ async def check(folder: Path, base: str, head: str = "HEAD", emit: Emit = lambda
     # A store of its own: a check runs every gate anew, and leaves a live run alone.
     with tempfile.TemporaryDirectory() as scratch, Store(Path(scratch)) as store:
         async with open_runner(Environment(repo, config, codex), gates) as runner:
-            blame = Blame(Gates(repo, runner, store, 0, emit, has_gates=bool(gates)), rules, None, flaky.extend)
+            blame = Blame(Gates(repo, runner, store, 0, emit, gates=gates), rules, None, flaky.extend)
             replays = Replays(screen, blame)
             judgement, _ = await both(
                 lambda: blame.judge(parent, target, change, "alone", []),

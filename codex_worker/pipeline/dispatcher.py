@@ -134,8 +134,7 @@ class Dispatcher:
         key = task.key
         step = None if key in self._suspended else task.situation.next_step()
         status = None if key in self._suspended else task.situation.status()
-        # After a stop, a task that had not begun is not blocked by those that were cut short.
-        if status and not (self.stop.reason and isinstance(status, on.Blocked) and is_untouched(task.record)):
+        if status and self._may_apply(task, status):
             self.state.apply(key, status)
 
         self.scheduler.requests.pop(key, None)
@@ -146,6 +145,12 @@ class Dispatcher:
         elif step:
             self._start(task, step, self.runners[step])
         self.wake_run()
+
+    def _may_apply(self, task: ActiveTask, status: on.StatusEvent) -> bool:
+        if isinstance(status, on.Finished):
+            return not self.merger.lander.plan_watch.is_behind
+        # After a stop, a task that had not begun is not blocked by those that were cut short.
+        return not (isinstance(status, on.Blocked) and self.stop.reason and is_untouched(task.record))
 
     def _request(self, task: ActiveTask) -> Request:
         record = task.record

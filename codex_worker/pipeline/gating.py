@@ -59,7 +59,7 @@ class Gates:
         run: int,
         emit: Emit,
         *,
-        has_gates: bool,
+        gates: Sequence[Gate],
         needs_test_results: bool = False,
     ) -> None:
         """With `needs_test_results`, a stored "green" is not enough, as it does not say which tests ran."""
@@ -69,7 +69,7 @@ class Gates:
         self._store = store
         self._run = run
         self._emit = emit
-        self._has_gates = has_gates
+        self._gates = gates
         self._needs_test_results = needs_test_results
         self._free_slots = anyio.Semaphore(self.slots)
         self._job_numbers = count(1)
@@ -78,7 +78,7 @@ class Gates:
 
     async def result(self, target: Target, purpose: GatePurpose, tasks: Sequence[str]) -> GateRun:
         """What is known of `target`, or else what a run shows. Two callers share one run."""
-        if not (self._has_gates or target.gates):
+        if not (self._gates or target.gates):
             return GateRun(GREEN)
         subject = await self._subject(target)
         async with self._in_progress.setdefault(subject, anyio.Lock()):
@@ -86,14 +86,14 @@ class Gates:
                 self._remembered.move_to_end(subject)
                 return self._remembered[subject]
             if not self._needs_test_results and await self.was_green(target):
-                return GateRun(GREEN)
+                results = [GateResult(name=gate.name, passed=True) for gate in (*self._gates, *_extra(target))]
+                return GateRun(GateReport(results=results))
             run = await self.run(target, purpose, tasks)
             await self.remember(target, run)
             return run
 
     async def run(self, target: Target, purpose: GatePurpose, tasks: Sequence[str]) -> GateRun:
         """Run every gate now, and remember nothing."""
-        extra = tuple(each.gate for each in sorted(target.gates, key=attrgetter("is_verify", "command")))
         async with self._free_slots:
             began = time.monotonic()
             job = next(self._job_numbers)
@@ -101,7 +101,7 @@ class Gates:
                 watcher = _Watcher(job, purpose, target.commit, list(tasks), log, self._emit)
                 try:
                     report = await self._runner.run(
-                        GateJob(commit=target.commit, keep_going=True, extra=extra), watcher
+                        GateJob(commit=target.commit, keep_going=True, extra=_extra(target)), watcher
                     )
                 except Exception as error:  # as a failure, it is traced to the change that causes it
                     why = contain(error, self._repo, self._store.log_folder(self._run))
@@ -140,6 +140,10 @@ class Gates:
         own = await anyio.to_thread.run_sync(attrgetter("fingerprint"), self._runner)  # slow the first time
         extra = (hashlib.sha256(f"{own}\0{each.command}".encode()).hexdigest() for each in target.gates)
         return [own, *extra]
+
+
+def _extra(target: Target) -> tuple[Gate, ...]:
+    return tuple(each.gate for each in sorted(target.gates, key=attrgetter("is_verify", "command")))
 
 
 class _Watcher:

@@ -10,6 +10,7 @@ from codex_worker.gates import update_commands
 from codex_worker.pipeline import task_events as on
 from codex_worker.pipeline.changes import Candidate
 from codex_worker.pipeline.pauses import CircuitBreaker
+from codex_worker.pipeline.plan_watch import PlanWatch
 from codex_worker.pipeline.queue import MergeQueue
 from codex_worker.pipeline.state import RunState
 from codex_worker.pipeline.tasks import Tasks
@@ -31,15 +32,20 @@ class Lander:
     ticks: Ticks
     checkout: CircuitBreaker
     plan_path: str
+    plan_watch: PlanWatch
     lock: anyio.Lock = field(default_factory=anyio.Lock)
     """Held while the branch moves. Whoever takes a change out of the queue from outside holds it too."""
     _in_the_way: dict[Key, frozenset[str]] = field(default_factory=dict)
     _was_dirty: set[Key] = field(default_factory=set)
 
+    def due(self) -> tuple[Candidate, ...]:
+        candidates = self.queue.to_land()
+        return () if candidates and self.plan_watch.is_behind else candidates
+
     async def land(self) -> None:
         """Land all that can, once the checkout lets us."""
         async with self.checkout.attempt(), self.lock:
-            if candidates := self.queue.to_land():
+            if candidates := self.due():
                 with anyio.CancelScope(shield=True):
                     await self._land(candidates)
 

@@ -108,7 +108,7 @@ class Merger:
     def _next_step(self, jobs: TaskGroup) -> Step | None:
         if self.has_stopped:
             return None
-        if not self._is_landing and self.queue.to_land():
+        if not self._is_landing and self.lander.due():
             self._is_landing = True
             jobs.start_soon(self._land)
         return self.queue.next(self.slots, anyio.current_time(), hurry=not self.expects_more())
@@ -195,8 +195,7 @@ class Merger:
             for key in step.keys:
                 if step.may_land:
                     self.tasks[key].progress.landable_in = step.target
-                work = self.state[key].work
-                self.state.apply(key, on.GatesPassed(results or (work.gates if work else ())))
+                self.state.apply(key, on.GatesPassed(results))
                 self.tasks.changed(key)
 
     async def _land(self) -> None:

@@ -25,10 +25,10 @@ async def publish(pull_request: PullRequest, project: Project, state: RunState, 
 
 def _summary(record: TaskRecord) -> TaskSummary:
     work = record.work
-    checks = list(work.gates) if work else []
+    checks = [line.removesuffix(" passed") for line in work.gates if line.endswith(" passed")] if work else []
     if work and work.approved and record.approval == work.commit:
-        checks.append("approved by the project manager")
+        checks.append("the project manager's approval")
     elif work and work.approved and record.begun_under not in (None, "none"):
-        checks.append("review passed")
+        checks.append("review")
     cleared = tuple(map(str, work.screened)) if work and work.approved else ()
     return TaskSummary(record.id, record.title, record.state, record.landed, record.detail, tuple(checks), cleared)

@@ -55,8 +55,12 @@ class Run:
                 self._make_spares()
             if not self._is_idle:
                 await self.bell.wait()
-            elif not (await self._find_more_work() or self.state.store.decisions()):
+            elif not (await self._find_more_work() or self._has_news):
                 return  # whoever posts a decision from now on waits for our lock, and carries it out themselves
+
+    @property
+    def _has_news(self) -> bool:
+        return bool(self.state.store.decisions()) or self.admission.watch.is_behind
 
     @property
     def _may_start_turns(self) -> bool:
@@ -75,7 +79,7 @@ class Run:
     async def _find_more_work(self) -> bool:
         """Nothing is running. Look once more at all that was left waiting, and say whether anything has changed."""
         merger, lander = self.merger, self.merger.lander
-        if await merger.follow_branch() or await lander.retry_obstructed() or not self._is_idle:
+        if await merger.follow_branch() or await lander.retry_obstructed() or self._has_news or not self._is_idle:
             return True
         if lander.waits_for_files:
             lander.give_up_on_obstructed()
@@ -96,7 +100,7 @@ class Run:
     async def _poll(self) -> None:
         for number in count(1):
             await anyio.sleep(POLL)
-            if self.state.store.decisions() or self.admission.project.plan_file.edited():
+            if self._has_news:
                 self.bell.ring()
             if number % POLLS_PER_GIT_CHECK == 0:
                 await self.merger.lander.retry_obstructed()

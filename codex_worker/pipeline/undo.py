@@ -119,7 +119,7 @@ class _Undo:
         if new == old:
             return
         async with open_runner(self.environment, project.gates) as runner:
-            gates = Gates(project.repo, runner, self.store, 0, self.emit, has_gates=bool(project.gates))
+            gates = Gates(project.repo, runner, self.store, 0, self.emit, gates=project.gates)
             change = Change(key=Key(""), base=old, commit=new, removal_is_screened=True)
             ids = [record.id for record in self.records.values()]
             blame = Blame(gates, rules, None, lambda _: None)

@@ -31,7 +31,7 @@ class ModelReviewer:
         if config.review == "claude":
             self._review = partial(Claude.for_review().review, model=config.review_model, effort=config.review_effort)
         else:
-            self._review = _CodexReviewer(backend, config, Confinement(repo.root, config)).review
+            self._review = _CodexReviewer(backend, config, Confinement(repo.project, config)).review
         # From the user's checkout, as the workers have them.
         self._agents = read_agents_file(repo.project).decode("utf-8-sig")
         self._rules = read_rules(repo.project)
@@ -75,7 +75,7 @@ class _CodexReviewer:
             reply.fault = result.fault
             reply.failure = f"Codex failed: {result.fault.message}"
             return
-        final = result.messages[-1] if result.messages else ""
+        final = result.final or ""
         try:
             reply.answer = json.loads(final)
         except (ValueError, RecursionError):
