@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 import anyio
 import psutil
@@ -133,6 +134,11 @@ class Project(Checkout):
         record = self.record(name)
         return record and record.state
 
+    def is_in_worktree(self, name, path):
+        """Whether the worktree of the task's latest turn has this file."""
+        record = self.record(name)
+        return bool(record and record.folder and list(Path(record.folder).glob(f"*/{path}")))
+
     def turns(self, name):
         return self.model.turns(f"<{name}>")
 
@@ -147,11 +153,12 @@ class Project(Checkout):
 
     def saved(self, path):
         """Whether some ref leads to a commit with this file."""
-        return bool(self.git("log", "--glob=refs", "--format=%h", "--", path))
+        return bool(self.git("log", "--glob=refs/*", "--format=%h", "--", path))
 
-    def subjects(self, branch="main"):
-        """Those of the branch's commits after the first, oldest first."""
-        return self.git("log", "--reverse", "--format=%s", branch, "--").split("\n")[1:]
+    def landed_ids(self):
+        """The task of each commit on main after the first, oldest first. Its subject ends in the id."""
+        subjects = self.git("log", "--reverse", "--format=%s", "main", "--").split("\n")
+        return [subject.split()[-1] for subject in subjects[1:]]
 
     def ticked(self, branch=None):
         """The ids that are ticked in the checkout's plan, or in a branch's."""

@@ -9,14 +9,14 @@ from tests.support import until
 SPENT = 429, {"type": "usage_limit_reached", "message": "spent"}
 DOWN = 500, "oops"
 
-# A test runner with a report: each tests/test_NAME.sh is the test NAME.
+# A test runner with a report: each tests/NAME_test.sh is the test NAME.
 _RUNNER = """\
 status=0
 {
   echo '<testsuite>'
-  for file in tests/test_*.sh; do
-    name=${file#tests/test_}
-    printf '<testcase name="%s" file="%s">' "${name%.sh}" "$file"
+  for file in tests/*_test.sh; do
+    name=${file#tests/}
+    printf '<testcase name="%s" file="%s">' "${name%_test.sh}" "$file"
     sh "$file" >&2 || { status=1; printf '<failure message="it fails"/>'; }
     echo '</testcase>'
   done
@@ -33,7 +33,7 @@ def outside_gate(command):
 
 def suite(files=None, **tests):
     """The arguments of `Project.create` for a gate with these tests, each a shell command."""
-    scripts = {f"tests/test_{name}.sh": f"{command}\n" for name, command in tests.items()}
+    scripts = {f"tests/{name}_test.sh": f"{command}\n" for name, command in tests.items()}
     return {
         "gate": outside_gate("sh check.sh") | {"junit": ["report.xml"]},
         "files": {"check.sh": _RUNNER, ".gitignore": "report.xml\n", **scripts, **(files or {})},
@@ -41,7 +41,7 @@ def suite(files=None, **tests):
 
 
 def writes_test(name, command, also="true", **more):
-    return Turn(f"echo '{command}' > tests/test_{name}.sh; {also}", **more)
+    return Turn(f"echo '{command}' > tests/{name}_test.sh; {also}", **more)
 
 
 def needs_approval(command, **more):

@@ -35,7 +35,7 @@ def test_a_live_run_takes_decisions_while_other_tasks_go_on(project):
     until(lambda: project.outcome("Held") == ("review", None) and project.turn_counts("Held") == [2])
     assert "add $more too" in project.turns("Held")[1].prompt
 
-    until(lambda: project.turns("Stuck") and list(Path(project.record("Stuck").folder).glob("*/stuck")))
+    until(lambda: project.is_in_worktree("Stuck", "stuck"))
     project.cw("cancel", "Stuck")
     until(lambda: project.saved("stuck"))
     project.cw("approve", "Held")

@@ -80,7 +80,7 @@ def test_a_red_gate_goes_back_to_the_same_thread_which_needs_no_second_proof(pro
     assert "broke-42" in second.prompt
     assert "Make A" not in second.prompt
     assert project.git("ls-tree", "--name-only", "main", "a", "bug") == "a"
-    assert project.git("log", "--glob=refs", "--format=%s", "--", "bug") == "A, turn-1"
+    assert project.git("log", "--glob=refs/*", "--format=%s", "--", "bug") == "A, turn-1"
 
 
 def test_ids_select_and_the_plan_can_be_left_alone(project):

@@ -92,7 +92,7 @@ def test_the_fix_goes_to_the_same_thread_and_is_gated_again(project):
 
 def test_a_reviewer_clears_a_replay_finding_but_no_protected_path(project):
     script = {
-        "T1": [Turn("echo 2 > price; echo 'grep -q 2 price' > tests/test_price.sh")],
+        "T1": [Turn("echo 2 > price; echo 'grep -q 2 price' > tests/price_test.sh")],
         "T2": [Turn("echo '{}' > .mcp.json")],
     }
     project.create(script, **suite({"price": "1\n"}, price="grep -q 1 price"))
