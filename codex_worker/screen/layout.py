@@ -69,6 +69,8 @@ _SETUP_PATH = rf"""(?x)
 _TEST_NAME = r"""(?x)
     tests?([-_.].*)? | test\d.* | .*[-_.](tests?|unittest) | .*[._](spec|cy|e2e|test-d|e2e-spec)
 """
+# Elsewhere, or in a gate's command, a script of this name is what runs the tests.
+_SHELL_TEST = r"(^|/)(tests?|specs?)/(.+/)?test[-_](?!all|run|help|util|setup)[\w-]+\.(sh|bash)$"
 _TEST_CLASS = r"(\w*(Tests?|TestCase)|\w+[a-z]IT|Test[A-Z]\w*)\.(java|kt|scala|groovy|cs|swift|php)"
 _TEST_FOLDER = r"""(?ix)
     (^|/)(tests?|__tests?__|e2e|cypress|(unit|integration|functional|acceptance|e2e)[-_]?tests?|testFixtures
@@ -120,6 +122,8 @@ class Layout:
             return Kind.SOURCE
         is_listed_test = self._is_listed_test(path)
         path = in_project(path, self._subfolder)
+        if re.search(_SHELL_TEST, path) and path not in self._gate_files and not re.search(_DATA, path):
+            return Kind.TEST
         return _setup_kind(path) or _test_kind(path, is_listed_test) or self._kind_by_use(path, text)
 
     def _kind_by_use(self, path: str, text: str) -> Kind:

@@ -23,6 +23,7 @@ RUST_TESTS = "\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn one() { assert_eq
         ({"tests/test_new.py": TEST, "tests/conftest.py": "\n"}, ("tests/conftest.py", "tests/test_new.py"), True),
         ({"tests/test_calc.py": None, "calc.py": ""}, ("tests/test_calc.py",), False),
         ({"tests/test_new.py": TEST, "pytest.ini": "[pytest]\n"}, ("tests/test_new.py",), False),
+        ({"tests/test_cart.sh": "[ 1 = 1 ]\n", "test_all.sh": "sh tests/*.sh\n"}, ("tests/test_cart.sh",), False),
         ({"src/lib.rs": RUST + RUST_TESTS}, ("src/lib.rs",), True),
         ({"src/lib.rs": RUST.replace("1", "2") + RUST_TESTS}, ("src/lib.rs",), False),
     ],

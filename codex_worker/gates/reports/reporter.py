@@ -18,7 +18,7 @@ from codex_worker.gates.reports.jest import Jest
 from codex_worker.gates.reports.named import NamedFiles
 from codex_worker.gates.reports.node import NodeTest
 from codex_worker.gates.reports.pytest import Pytest
-from codex_worker.gates.reports.steps import find_steps
+from codex_worker.gates.reports.steps import Step, find_steps
 from codex_worker.gates.reports.vitest import Vitest
 from codex_worker.gates.runner import TestResults
 from codex_worker.repo.worktree import remove
@@ -58,11 +58,7 @@ class Reporter:
         self._steps = find_steps(gate.run, cwd.resolve(), self._root)
         folders = list(dict.fromkeys(step.folder for step in reversed(self._steps)))
         self._named = NamedFiles(gate.junit, cwd.resolve(), self._root, folders) if gate.junit else None
-        self._runners = [
-            runner(steps, self._root, folder / runner.__name__.lower())
-            for runner in RUNNERS
-            if (steps := list(filter(runner.starts, self._steps)))
-        ]
+        self._runners = _runners_of(self._steps, self._root, folder)
         tests = [step for runner in self._runners for step in runner.steps]
         self._ends_in_tests = all(step in tests for step in self._steps if step.last)
         # A later step might read what the runner prints or writes, so it is asked only where there is none.
@@ -157,6 +153,14 @@ class Reporter:
         for root in (self._root.as_uri(), str(self._root)):
             text = text.replace(f"{root}/", "").replace(root, ".")
         return printable(text)
+
+
+def _runners_of(steps: list[Step], root: Path, folder: Path) -> list[Runner]:
+    runners = []
+    for runner in RUNNERS:
+        if own := list(filter(runner.starts, steps)):
+            runners.append(runner(own, root, folder / runner.__name__.lower()))
+    return runners
 
 
 def _cases(reports: Mapping[Runner, list[Report]], output: str) -> Iterator[Case]:
