@@ -19,8 +19,9 @@ from unittest.mock import patch
 
 import anyio
 
-from codex_worker.pipeline import blame, pauses
-from codex_worker.pipeline.steps import Situation, Standing
+from codex_worker.pipeline import pauses
+from codex_worker.pipeline.checks import blame
+from codex_worker.pipeline.task.steps import Situation, Standing
 from tests.pipeline.simulation import Job, World
 from tests.support import Checkout
 

@@ -124,7 +124,7 @@ class Edits:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskRecord:
-    """Only `pipeline.transitions` changes one."""
+    """Only `pipeline.task.transitions` changes one."""
 
     key: Key
     id: str

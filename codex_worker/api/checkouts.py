@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codex_worker.codex import Codex, resume_command
-from codex_worker.pipeline.by_hand import OpenTask
+from codex_worker.pipeline.commands.by_hand import OpenTask
 from codex_worker.records import TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.store import Store

@@ -13,9 +13,9 @@ from codex_worker.api.news import TIMEOUT, News, wait_for_news
 from codex_worker.api.preview import Preview, preview_run
 from codex_worker.api.report import Report, read_report
 from codex_worker.api.status import Status, read_status
-from codex_worker.pipeline.check import CheckResult, check
-from codex_worker.pipeline.cleaning import Cleaned, clean
-from codex_worker.pipeline.control import RunControl
+from codex_worker.pipeline.commands.check import CheckResult, check
+from codex_worker.pipeline.commands.cleaning import Cleaned, clean
+from codex_worker.pipeline.commands.control import RunControl
 from codex_worker.pipeline.result import RunResult
 from codex_worker.plan import PlanOverview, read_plan
 from codex_worker.records import TaskRecord

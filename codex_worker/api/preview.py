@@ -6,8 +6,8 @@ from pathlib import Path
 
 from codex_worker.config import Config, Gate
 from codex_worker.options import RunOptions
-from codex_worker.pipeline.assignments import Assignment
 from codex_worker.pipeline.preflight import Project
+from codex_worker.pipeline.task.assignment import Assignment
 from codex_worker.plan import Task
 from codex_worker.records import TaskRecord
 from codex_worker.screen import protected_paths_in

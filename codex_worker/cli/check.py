@@ -7,7 +7,7 @@ from codex_worker.cli.progress import print_gate_progress
 from codex_worker.cli.signals import until_signalled
 from codex_worker.cli.views.notes import Note, as_lines
 from codex_worker.cli.views.words import counted
-from codex_worker.pipeline.check import CheckResult, check
+from codex_worker.pipeline.commands.check import CheckResult, check
 from codex_worker.text import one_line, printable
 
 _PASSED_TESTS = {"gates": {"__all__": {"tests": {"passed"}}}}  # there may be a hundred thousand

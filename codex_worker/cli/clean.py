@@ -5,7 +5,7 @@ from pathlib import Path
 import anyio
 
 from codex_worker.cli.views.words import counted
-from codex_worker.pipeline.cleaning import clean
+from codex_worker.pipeline.commands.cleaning import clean
 from codex_worker.text import one_line
 
 

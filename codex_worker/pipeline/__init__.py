@@ -1,1 +1,1 @@
-"""From a plan to a branch. Start with `task.py`, which holds a task's whole life."""
+"""From a plan to a branch. Start with `task/transitions.py`, `task/steps.py` and `dispatcher.py`."""

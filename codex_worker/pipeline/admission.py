@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 from codex_worker.errors import SetupError
 from codex_worker.events import Notice
 from codex_worker.options import RunOptions
-from codex_worker.pipeline.assignments import Assignment, Dependency
+from codex_worker.pipeline.checks.task_gates import TaskGates
 from codex_worker.pipeline.dispatcher import Dispatcher
-from codex_worker.pipeline.identity import Identities
+from codex_worker.pipeline.merge.ticks import Ticks
 from codex_worker.pipeline.plan_watch import PlanWatch
 from codex_worker.pipeline.preflight import Project
-from codex_worker.pipeline.saving import keep_under_new_key
 from codex_worker.pipeline.state import RunState
-from codex_worker.pipeline.steps import Standing
-from codex_worker.pipeline.task_gates import TaskGates
-from codex_worker.pipeline.tasks import ActiveTask, Tasks
-from codex_worker.pipeline.ticks import Ticks
-from codex_worker.pipeline.transitions import Limits, transition
+from codex_worker.pipeline.task.active import ActiveTask, Tasks
+from codex_worker.pipeline.task.assignment import Assignment, Dependency
+from codex_worker.pipeline.task.identity import Identities
+from codex_worker.pipeline.task.steps import Standing
+from codex_worker.pipeline.task.transitions import Limits, transition
+from codex_worker.pipeline.worker.saving import keep_under_new_key
 from codex_worker.plan import Plan
 from codex_worker.records import Key, RunRecord, TaskRecord
 

@@ -12,37 +12,37 @@ from codex_worker.concurrency import Bell
 from codex_worker.events import Flaked
 from codex_worker.gates import Dependencies, Environment, GateRunner
 from codex_worker.pipeline.admission import Admission
-from codex_worker.pipeline.blame import Blame
 from codex_worker.pipeline.budget import Budget
-from codex_worker.pipeline.changes import Target
-from codex_worker.pipeline.checks import Checks
-from codex_worker.pipeline.committing import Committer
-from codex_worker.pipeline.decision_handler import DecisionHandler
+from codex_worker.pipeline.checks.blame import Blame
+from codex_worker.pipeline.checks.changes import Target
+from codex_worker.pipeline.checks.failures import Rules
+from codex_worker.pipeline.checks.gating import Gates
+from codex_worker.pipeline.checks.parked import Checks
+from codex_worker.pipeline.checks.replay import Replays
+from codex_worker.pipeline.checks.reviewing import Reviewing, ReviewPolicy
+from codex_worker.pipeline.checks.screening import Screening
+from codex_worker.pipeline.checks.send_backs import SendBacks
+from codex_worker.pipeline.checks.task_gates import TaskGates
+from codex_worker.pipeline.commands.decision_handler import DecisionHandler
 from codex_worker.pipeline.dispatcher import Dispatcher
-from codex_worker.pipeline.failures import Rules
-from codex_worker.pipeline.gating import Gates
-from codex_worker.pipeline.landing import Lander
-from codex_worker.pipeline.merger import Merger
+from codex_worker.pipeline.merge.committing import Committer
+from codex_worker.pipeline.merge.landing import Lander
+from codex_worker.pipeline.merge.merger import Merger
+from codex_worker.pipeline.merge.queue import MergeQueue
+from codex_worker.pipeline.merge.red_stack import RedStack
+from codex_worker.pipeline.merge.stacking import Stacker
+from codex_worker.pipeline.merge.ticks import TickPlaces, Ticks
 from codex_worker.pipeline.pauses import CircuitBreaker, Stop
 from codex_worker.pipeline.plan_watch import PlanWatch
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.provider import Provider
-from codex_worker.pipeline.queue import MergeQueue
-from codex_worker.pipeline.red_stack import RedStack
-from codex_worker.pipeline.replay import Replays
-from codex_worker.pipeline.reviewing import Reviewing, ReviewPolicy
 from codex_worker.pipeline.run import Run
-from codex_worker.pipeline.scheduler import Scheduler
-from codex_worker.pipeline.screening import Screening
-from codex_worker.pipeline.send_backs import SendBacks
-from codex_worker.pipeline.stacking import Stacker
 from codex_worker.pipeline.state import RunState
-from codex_worker.pipeline.task_gates import TaskGates
-from codex_worker.pipeline.tasks import Tasks
-from codex_worker.pipeline.ticks import TickPlaces, Ticks
-from codex_worker.pipeline.turn_setup import TurnSetup
-from codex_worker.pipeline.turns import TurnRunner
-from codex_worker.pipeline.workers import WorkerPool
+from codex_worker.pipeline.task.active import Tasks
+from codex_worker.pipeline.worker.pool import WorkerPool
+from codex_worker.pipeline.worker.scheduler import Scheduler
+from codex_worker.pipeline.worker.setup import TurnSetup
+from codex_worker.pipeline.worker.turns import TurnRunner
 from codex_worker.review import Reviews
 from codex_worker.screen import Screen
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from codex_worker.pipeline import task_events as on
 from codex_worker.pipeline.pauses import Stop
 from codex_worker.pipeline.state import RunState
+from codex_worker.pipeline.task import events as on
 from codex_worker.records import Key
 from codex_worker.values import Usage
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from codex_worker.crashes import report_crash
 from codex_worker.errors import CodexWorkerError, GitError
-from codex_worker.pipeline.saving import require_disk_space
+from codex_worker.pipeline.worker.saving import require_disk_space
 from codex_worker.repo.repository import Repository
 
 

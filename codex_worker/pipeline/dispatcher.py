@@ -8,16 +8,16 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
-from codex_worker.pipeline import task_events as on
 from codex_worker.pipeline.containment import contain
-from codex_worker.pipeline.merger import Merger
+from codex_worker.pipeline.merge.merger import Merger
 from codex_worker.pipeline.pauses import Stop, Stopped
-from codex_worker.pipeline.saving import require_disk_space
-from codex_worker.pipeline.scheduler import Request, Scheduler
 from codex_worker.pipeline.state import RunState
-from codex_worker.pipeline.steps import ENDED, Progress, Standing, Step
-from codex_worker.pipeline.tasks import ActiveTask, Tasks
-from codex_worker.pipeline.turns import Slot
+from codex_worker.pipeline.task import events as on
+from codex_worker.pipeline.task.active import ActiveTask, Tasks
+from codex_worker.pipeline.task.steps import ENDED, Progress, Standing, Step
+from codex_worker.pipeline.worker.saving import require_disk_space
+from codex_worker.pipeline.worker.scheduler import Request, Scheduler
+from codex_worker.pipeline.worker.turns import Slot
 from codex_worker.records import Key, TaskRecord
 from codex_worker.repo.repository import Repository
 

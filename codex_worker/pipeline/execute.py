@@ -19,8 +19,9 @@ from codex_worker.errors import CodexWorkerError, Interrupted
 from codex_worker.events import Emit, Notice, RunStarted, TaskSummary, UsageWindowChanged
 from codex_worker.gates import Environment, GateRunner
 from codex_worker.pipeline.assembly import Services, assemble
-from codex_worker.pipeline.failures import listed
-from codex_worker.pipeline.gating import open_runner
+from codex_worker.pipeline.checks.failures import listed
+from codex_worker.pipeline.checks.gating import open_runner
+from codex_worker.pipeline.merge.ticks import TickPlaces
 from codex_worker.pipeline.notify import notifying
 from codex_worker.pipeline.preflight import Project, ready_codex
 from codex_worker.pipeline.publishing import publish
@@ -28,8 +29,7 @@ from codex_worker.pipeline.recovery import in_charge
 from codex_worker.pipeline.result import RunResult, exit_status
 from codex_worker.pipeline.run import Run
 from codex_worker.pipeline.state import RunState
-from codex_worker.pipeline.ticks import TickPlaces
-from codex_worker.pipeline.transitions import Limits
+from codex_worker.pipeline.task.transitions import Limits
 from codex_worker.plan import Plan, Task
 from codex_worker.publish import PullRequest
 from codex_worker.records import Key, RunRecord

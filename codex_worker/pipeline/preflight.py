@@ -12,7 +12,7 @@ from codex_worker.config import Config, Gate
 from codex_worker.errors import SetupError
 from codex_worker.gates import choose_gates
 from codex_worker.options import RunOptions
-from codex_worker.pipeline.assignments import Assignment, Dependency
+from codex_worker.pipeline.task.assignment import Assignment, Dependency
 from codex_worker.plan import Plan, PlanFile, Task
 from codex_worker.plan.task import key_of
 from codex_worker.records import Key, RunRecord, TaskRecord

@@ -1,8 +1,8 @@
 """What `run --pr` says of a branch's tasks."""
 
-from codex_worker.pipeline.identity import Identities
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.state import RunState
+from codex_worker.pipeline.task.identity import Identities
 from codex_worker.publish import PullRequest, Summary, TaskSummary
 from codex_worker.records import TaskRecord
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from codex_worker import processes
 from codex_worker.errors import SetupError
-from codex_worker.pipeline import task_events as on
-from codex_worker.pipeline.saving import Unsaveable, save_work
 from codex_worker.pipeline.state import apply_stored
+from codex_worker.pipeline.task import events as on
+from codex_worker.pipeline.worker.saving import Unsaveable, save_work
 from codex_worker.records import Landing, TaskRecord
 from codex_worker.repo.history import find_landed
 from codex_worker.repo.landing import Obstructed, land

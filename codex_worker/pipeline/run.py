@@ -7,16 +7,16 @@ import anyio
 
 from codex_worker.concurrency import Bell, background
 from codex_worker.pipeline.admission import Admission
-from codex_worker.pipeline.decision_handler import DecisionHandler
+from codex_worker.pipeline.commands.decision_handler import DecisionHandler
 from codex_worker.pipeline.dispatcher import Dispatcher
-from codex_worker.pipeline.merger import Merger
+from codex_worker.pipeline.merge.merger import Merger
+from codex_worker.pipeline.merge.red_stack import RedStack
+from codex_worker.pipeline.merge.ticks import Ticks
 from codex_worker.pipeline.pauses import Stop
-from codex_worker.pipeline.red_stack import RedStack
 from codex_worker.pipeline.state import RunState
-from codex_worker.pipeline.tasks import Tasks
-from codex_worker.pipeline.ticks import Ticks
-from codex_worker.pipeline.turn_setup import TurnSetup
-from codex_worker.pipeline.workers import SPARE_WORKERS, WorkerPool
+from codex_worker.pipeline.task.active import Tasks
+from codex_worker.pipeline.worker.pool import SPARE_WORKERS, WorkerPool
+from codex_worker.pipeline.worker.setup import TurnSetup
 
 POLL = 0.1  # seconds; only other processes' decisions and edits wait for this, never a task
 POLLS_PER_GIT_CHECK = 20

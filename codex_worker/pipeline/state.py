@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from codex_worker.events import Emit, Event, Notice, RunEnded, RunStarted, TaskChanged, TaskJoined, TaskLeft
-from codex_worker.pipeline import task_events as on
-from codex_worker.pipeline.transitions import Limits, transition
+from codex_worker.pipeline.task import events as on
+from codex_worker.pipeline.task.transitions import Limits, transition
 from codex_worker.records import Key, RunRecord, TaskRecord
 from codex_worker.store import Store
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from codex_worker.config import Gate
 from codex_worker.gates import GateReport, GateResult, TestResults
-from codex_worker.pipeline.changes import Change, Target, TaskGate
-from codex_worker.pipeline.failures import GREEN, Rules, failures_in, may_be_flaky, names_of
+from codex_worker.pipeline.checks.changes import Change, Target, TaskGate
+from codex_worker.pipeline.checks.failures import GREEN, Rules, failures_in, may_be_flaky, names_of
 
 KNOWN = Rules(allow_known_failures=True)
 

@@ -12,7 +12,7 @@ from codex_worker.pipeline import pauses
 from codex_worker.pipeline.pauses import CircuitBreaker, Stop, Stopped
 from codex_worker.pipeline.provider import Provider, backoff
 from codex_worker.pipeline.state import RunState
-from codex_worker.pipeline.transitions import Limits
+from codex_worker.pipeline.task.transitions import Limits
 from codex_worker.store import Store
 
 pytestmark = pytest.mark.anyio

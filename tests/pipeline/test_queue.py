@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codex_worker.gates import GateReport, GateResult
-from codex_worker.pipeline.changes import Change, Target
-from codex_worker.pipeline.failures import GREEN, Rules
-from codex_worker.pipeline.graph import TaskGraph
-from codex_worker.pipeline.queue import Cancel, Job, Merge, MergeQueue, Pass, Start
-from codex_worker.pipeline.scheduler import Request, Scheduler
+from codex_worker.pipeline.checks.changes import Change, Target
+from codex_worker.pipeline.checks.failures import GREEN, Rules
+from codex_worker.pipeline.merge.queue import Cancel, Job, Merge, MergeQueue, Pass, Start
+from codex_worker.pipeline.task.graph import TaskGraph
+from codex_worker.pipeline.worker.scheduler import Request, Scheduler
 
 BASE = Target("base")
 RED = GateReport(results=[GateResult(name="test", passed=False)])

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codex_worker.pipeline import task_events as on
-from codex_worker.pipeline.transitions import IllegalTransition, Limits, is_legal, transition, untold_findings
+from codex_worker.pipeline.task import events as on
+from codex_worker.pipeline.task.transitions import IllegalTransition, Limits, is_legal, transition, untold_findings
 from codex_worker.records import RetryCause, TaskRecord, Thread, Work
 from codex_worker.values import Finding, State, Usage
 

@@ -1,0 +1,1 @@
+"""What accepted work goes through: the screen, gate runs, blame, replay and review."""

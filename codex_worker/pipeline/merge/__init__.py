@@ -1,0 +1,1 @@
+"""The merge queue, stacking on unlanded work, commits, landing and ticks."""

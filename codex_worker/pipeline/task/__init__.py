@@ -1,0 +1,1 @@
+"""A task's state machine, its identity, and the graph of dependencies."""

@@ -1,0 +1,1 @@
+"""A turn: the pool of workers, the prompt, saving the files, and the verdict."""
