@@ -13,9 +13,9 @@ from codex_worker.cli.run import start
 from codex_worker.cli.views.output import say
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
+from codex_worker.repo.files import remove
 from codex_worker.repo.git import Git
 from codex_worker.repo.repository import Repository
-from codex_worker.repo.worktree import remove
 from codex_worker.testing import ScriptedModel
 from codex_worker.testing.demo import HELD_TASK, project_files, script
 

@@ -21,7 +21,7 @@ from codex_worker.repo.repository import Repository
 from codex_worker.repo.snapshot import Snapshot, WorkingFiles
 from codex_worker.repo.submodules import SubmoduleFiles
 
-__all__ = ["Snapshot", "Worktree", "remove"]
+__all__ = ["Snapshot", "Worktree"]
 
 BULK_FILES = 2000
 MAX_NAMED_PATHS = 100  # git matches each name against the whole index, so past this a plain checkout is quicker

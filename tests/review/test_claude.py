@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from codex_worker.cli.skills import claude_checks
+from codex_worker.onboarding.skills import claude_checks
 from codex_worker.values import Usage
 from tests.pm.claude import Call, bash, read
 from tests.project import makes

@@ -11,10 +11,10 @@ from anyio.to_thread import run_sync
 from codex_worker.gates.cluster.spec import ProjectSpec
 from codex_worker.gates.environment import INCLUDE_FILE, Checkout
 from codex_worker.locks import in_turn
+from codex_worker.repo.files import remove
 from codex_worker.repo.git import Git
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository, cache_homes
-from codex_worker.repo.worktree import remove
 
 SENT = "refs/sent/"
 KEPT_COMMITS = 100

@@ -21,7 +21,7 @@ from codex_worker.gates.reports.pytest import Pytest
 from codex_worker.gates.reports.steps import Step, find_steps
 from codex_worker.gates.reports.vitest import Vitest
 from codex_worker.gates.runner import TestResults
-from codex_worker.repo.worktree import remove
+from codex_worker.repo.files import remove
 from codex_worker.text import printable
 
 RUNNERS: tuple[type[Runner], ...] = (Pytest, Jest, Vitest, NodeTest, Bun, Go, Cargo)

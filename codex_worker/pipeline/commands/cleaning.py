@@ -6,10 +6,10 @@ from pathlib import Path
 from codex_worker.pipeline.commands.by_hand import OpenTask
 from codex_worker.pipeline.recovery import in_charge
 from codex_worker.records import TaskRecord
+from codex_worker.repo.files import remove
 from codex_worker.repo.history import ATTEMPT_REFS
 from codex_worker.repo.pool import free_worktrees
 from codex_worker.repo.repository import Repository
-from codex_worker.repo.worktree import remove
 from codex_worker.store import Store
 
 
