@@ -57,8 +57,6 @@ class LocalGates:
                 ready = not result.changed
                 watcher.ended(result)
                 results.append(result)
-                if not (result.passed or job.keep_going):
-                    break
             if ready:
                 worktree.mark_clean()
         return GateReport(results=results)

@@ -11,8 +11,6 @@ SETUP = "setup"
 
 class GateJob(Value):
     commit: str
-    keep_going: bool = False
-    """Run every gate, rather than stop at the first that fails."""
     extra: tuple[Gate, ...] = ()
     """Gates to run after the runner's own, such as the `Verify:` commands of tasks."""
 
@@ -76,7 +74,7 @@ class GateRunner(Protocol):
         """Stands for all that decides a result, other than the tree."""
 
     async def run(self, job: GateJob, watcher: GateWatcher) -> GateReport:
-        """Run the gates on a commit. Cancelling ends their processes."""
+        """Run every gate on a commit, whether or not one fails. Cancelling ends their processes."""
 
 
 class Unwatched:

@@ -106,7 +106,7 @@ class Trial:
 
 
 async def _gate(runner: GateRunner, commit: str) -> GateReport:
-    return await runner.run(GateJob(commit=commit, keep_going=True), Unwatched())
+    return await runner.run(GateJob(commit=commit), Unwatched())
 
 
 async def _break_each_language(repo: Repository, layout: Layout, base: str) -> list[Breakage]:

@@ -29,19 +29,19 @@ class Gated(Checkout):
         repo = await self.repository()
         return LocalGates(Environment(repo, config, self.codex), choose_gates(repo, config))
 
-    async def check(self, *commands, commit="HEAD", keep_going=False, **settings):
-        job = GateJob(commit=self.git("rev-parse", commit), keep_going=keep_going)
+    async def check(self, *commands, commit="HEAD", **settings):
+        job = GateJob(commit=self.git("rev-parse", commit))
         return await (await self.runner(*commands, **settings)).run(job, Unwatched())
 
     async def passes(self, *commands, **settings):
         report = await self.check(*commands, **settings)
-        assert report.green, report.results[-1].output
+        assert report.green, [result.output for result in report.results]
 
     async def fails(self, *commands, **settings):
-        """The output of the gate that failed."""
+        """The output of the first gate that failed."""
         report = await self.check(*commands, **settings)
         assert not report.green
-        return report.results[-1].output
+        return next(result.output for result in report.results if not result.passed)
 
     async def environment(self, **settings):
         repo = await self.repository()

@@ -148,7 +148,7 @@ async def test_what_setup_has_built_from_the_sources_serves_no_other_commit(gate
 async def test_a_failed_setup_is_the_result_and_is_tried_again(gated, home):
     gated.commit()
     setup = f"echo no-$((6*7)); test -e '{home}/mended'"
-    report = await gated.check("true", setup=setup, keep_going=True)
+    report = await gated.check("true", setup=setup)
     assert [result.name for result in report.results] == ["setup"] and "no-42" in report.results[0].output
     (home / "mended").touch()
     await gated.passes("true", setup=setup)

@@ -25,14 +25,13 @@ class Notes(Unwatched):
         self.events.append(f"{result.name} {'passed' if result.passed else 'failed'}")
 
 
-async def test_a_run_stops_at_the_first_failure_unless_told_to_keep_going(gated):
+async def test_a_run_goes_on_after_a_failure(gated):
     gated.commit({"a.txt": "a"})
     gates = "test -e a.txt", "echo broke-$((6*7)); exit 3", "true"
-    quick, whole = await gated.check(*gates), await gated.check(*gates, keep_going=True)
-    assert [result.passed for result in quick.results] == [True, False]
-    assert [result.passed for result in whole.results] == [True, False, True]
-    assert quick.failing == {"gate2"}
-    assert "broke-42" in quick.results[1].output and "status 3" in quick.results[1].output
+    report = await gated.check(*gates)
+    assert [result.passed for result in report.results] == [True, False, True]
+    assert report.failing == {"gate2"}
+    assert "broke-42" in report.results[1].output and "status 3" in report.results[1].output
 
 
 async def test_gates_see_the_commit_and_not_the_checkout(gated):
@@ -43,7 +42,7 @@ async def test_gates_see_the_commit_and_not_the_checkout(gated):
 
 async def test_a_gate_that_changes_a_tracked_file_fails_and_helps_no_later_gate(gated):
     gated.commit({"a.txt": "bad"})
-    report = await gated.check("echo good > a.txt", "grep good a.txt", keep_going=True)
+    report = await gated.check("echo good > a.txt", "grep good a.txt")
     assert report.failing == {"gate1", "gate2"}
     assert report.results[0].changed == ("a.txt",)
     assert report.results[0].output.split("\n")[0].endswith("changed: a.txt")

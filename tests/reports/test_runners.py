@@ -141,7 +141,7 @@ async def test_each_package_manager_passes_the_request_on(gated, sample):
     package = json.loads(gated.read("package.json")) | {"scripts": scripts}
     gated.commit({"package.json": json.dumps(package), "c.test.js": sample.files["b.test.js"]})
     commands = "npm test", "pnpm test", "yarn test", "bun run test", f"npx {sample.command}"
-    for command, result in zip(commands, (await gated.check(*commands, keep_going=True)).results, strict=True):
+    for command, result in zip(commands, (await gated.check(*commands)).results, strict=True):
         assert result.tests and len(result.tests.failed) == 2, (command, result.why_no_tests, result.output)
 
 

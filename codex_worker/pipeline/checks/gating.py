@@ -100,9 +100,7 @@ class Gates:
             with Log(self._store.gate_log(self._run, job)) as log:
                 watcher = _Watcher(job, purpose, target.commit, list(tasks), log, self._emit)
                 try:
-                    report = await self._runner.run(
-                        GateJob(commit=target.commit, keep_going=True, extra=_extra(target)), watcher
-                    )
+                    report = await self._runner.run(GateJob(commit=target.commit, extra=_extra(target)), watcher)
                 except Exception as error:  # as a failure, it is traced to the change that causes it
                     why = contain(error, self._repo, self._store.log_folder(self._run))
                     report = GateReport(results=[GateResult(name=SETUP, passed=False, output=why)])
