@@ -62,7 +62,15 @@ class Merger:
             self.queue.withdraw(key)
             if key in self._merging:  # it may be waiting for a signature
                 self._merging[key].cancel()
+            self._wake_those_waiting_for(key)
         self.wake()
+
+    def _wake_those_waiting_for(self, key: Key) -> None:
+        name = self.state[key].id
+        for other, task in self.tasks.items():
+            if isinstance(stuck := task.progress.stuck, on.Waiting) and name in stuck.waits_for:
+                task.progress.stuck = None
+                self.tasks.changed(other)
 
     def release(self, key: Key) -> None:
         if self.queue.release(key):
@@ -155,6 +163,7 @@ class Merger:
             return  # a verdict has come in meanwhile, so the next step merges again
         if conflict := self.queue.conflicted(change, merged.conflicts, on_stack.conflicts):
             self.state.apply(change.key, self.send_backs.for_conflict(conflict))
+            self._wake_those_waiting_for(change.key)
 
     async def _run_job(self, step: Start, scope: anyio.CancelScope) -> None:
         job = step.job
