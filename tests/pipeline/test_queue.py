@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codex_worker.gates import GateReport, GateResult
+from codex_worker.gates import GateReport, GateResult, TestResults
 from codex_worker.pipeline.checks.changes import Change, Target
 from codex_worker.pipeline.checks.failures import GREEN, Rules
 from codex_worker.pipeline.merge.queue import Cancel, Job, Merge, MergeQueue, Pass, Start
@@ -224,3 +224,19 @@ def test_tasks_that_own_the_same_files_take_turns():
     assert scheduler.grant() == []
     scheduler.release("A")
     assert scheduler.grant() == ["B"]
+
+
+def test_with_known_failures_no_sum_hides_that_a_change_undoes_a_fix():
+    def failing(*names):
+        tests = TestResults(passed={"other"}, failed=dict.fromkeys(names, ""))
+        return GateReport(results=[GateResult(name="test", passed=False, tests=tests)])
+
+    queue = MergeQueue(BASE, Rules(allow_known_failures=True))
+    queue.finished(queue.next(1).job, {BASE: failing("fixed", "known")})
+    for name in "ab":
+        queue.offer(change(name))
+    assert [settle(queue, 2).job, settle(queue, 2).job] == [gate("a"), gate("ab")]
+    answer(queue, gate("ab"), failing("fixed", "known"))
+    assert (settle(queue, 2), queue.to_land()) == (None, ())
+    answer(queue, gate("a"), failing("known"))
+    assert (settle(queue, 2).job, keys(queue.to_land())) == (Job("blame", Target("ab")), "a")

@@ -246,7 +246,7 @@ class MergeQueue:
             return self._cancel(base)
         if free > 0 and self.tip not in self.reports and base not in self.running:
             return self._start(base, now)
-        if job and job.kind == "gate" and free == 0:
+        if job and job.kind == "gate" and free == 0 and not self._gates_each:
             return self._make_room(now, hurry)
         return None
 
@@ -266,7 +266,12 @@ class MergeQueue:
         verdicts = self._verdicts
         if self._needs_base:
             yield Job("base", self.tip)
-        if verdicts.red is None:
+        if self._gates_each:
+            untested = (each for each in self.line[verdicts.cleared : verdicts.red] if each.target not in self.reports)
+            yield from (Job("gate", candidate.target) for candidate in untested)
+            if verdicts.red == verdicts.cleared:
+                yield Job("blame", self.line[verdicts.cleared].target)
+        elif verdicts.red is None:
             if verdicts.cleared < len(self.line):
                 yield Job("gate", self._end)
         elif verdicts.red > verdicts.cleared:
@@ -298,6 +303,11 @@ class MergeQueue:
         return verdicts.red is not None and not verdicts.passed
 
     @property
+    def _gates_each(self) -> bool:
+        """With known failures, each change is compared with its own parent. In a sum, one could undo another's fix."""
+        return self._rules.allow_known_failures and not self.reports.get(self.tip, GREEN).green
+
+    @property
     def _verdicts(self) -> _Verdicts:
         self._cached_verdicts = self._cached_verdicts or self._read_reports()
         return self._cached_verdicts
@@ -307,7 +317,10 @@ class MergeQueue:
         red: int | None = None
         reference = self.reports.get(self.tip, GREEN)
         for position, candidate in enumerate(self.line):
-            if not (report := self.reports.get(candidate.target)):
+            report = self.reports.get(candidate.target)
+            if self._gates_each and len(passed) < position:
+                break
+            if not report:
                 continue
             since = self.line[passed[-1] + 1 if passed else 0 : position + 1]
             if not self._rules.regressions(report, reference, [self.changes[each.key] for each in since]):
