@@ -141,7 +141,7 @@ class Admission:
         joining: dict[Key, TaskRecord] = {}
         reopened: set[Key] = set()
         for assignment in assignments:
-            if assignment.key not in state.records:
+            if assignment.key not in state.records or _was_reworded_since_done(state[assignment.key], assignment):
                 record = joining[assignment.key] = await identities.record_for(assignment, reopened)
                 reopened.update([record.key] if record.state != "done" else [])
         records = state.records | joining
@@ -217,6 +217,10 @@ class Admission:
             store.forget(project.key_of(task))
             self.state.warn(f"{task.id} is open again, as its commit was reverted or reset away.")
         return project.plan_file.read()
+
+
+def _was_reworded_since_done(record: TaskRecord, assignment: Assignment) -> bool:
+    return record.state == "done" and record.brief != assignment.description.brief
 
 
 def _needs(assignment: Assignment, record: TaskRecord) -> Collection[Dependency]:

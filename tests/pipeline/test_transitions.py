@@ -32,7 +32,7 @@ EVENTS = [
     *(on.Entered(1), REWORDED, on.DependencyRevised(), on.Spent(Usage(input=1)), on.Interrupted(), on.Proved("ok")),
     *(on.Waiting(), on.Checking(), on.Held("why", (SKIP,)), on.Blocked("base_red", ""), on.Failed("gave_up", "")),
     *(on.Finished("landed"), on.Screened((SKIP,)), on.GatesPassed(()), on.Replayed((REPLAY,), True), on.Cleared()),
-    *(on.Approved(), on.Retried("", "", None), on.Cancelled()),
+    *(on.Approved(), on.Retried("", "", None), on.Cancelled(), on.ReviewTightened()),
     *(on.SentBack("gate_failed", "test failed", cause=cause) for cause in get_args(RetryCause)),
 ]
 
@@ -130,3 +130,7 @@ def test_a_worker_hears_of_a_finding_once():
 def test_an_account_keeps_finished_turns_and_drops_interim_ones():
     answers = (on.Answered("Half is left.", is_interim=True), on.Answered("Built."), on.Answered("Fixed a typo."))
     assert after(*TURN[:3], *answers).account == "Built.\n\nFixed a typo."
+
+
+def test_a_change_that_has_come_to_conflict_is_gated_again_before_any_review():
+    assert not after(*ACCEPTED, on.GatesPassed(()), on.Screened((), conflicts=True)).work.checked

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from anyio.lowlevel import checkpoint_if_cancelled
+
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.gates import Dependencies
 from codex_worker.pipeline.checks.changes import Change, Target
@@ -35,6 +37,9 @@ class Screening:
         assert work
         if not (base := await self.stacker.base_for(task)):
             return None
+        if work.is_empty and base.neighbours:  # what it found to be done may be their work
+            self.stacker.wait_for_neighbours(task, base)
+            return None
         parent, commit, conflicts = await self._rebase(task, base.target)
 
         seen = await self.screen.inspect(
@@ -50,6 +55,7 @@ class Screening:
         if send_back := findings_to_worker(record, findings, self.prompts):
             return send_back
 
+        await checkpoint_if_cancelled()  # its findings would be dropped, and it must not count as screened without them
         has_dependants = bool(self.tasks.graph.dependants.get(task.key))
         change = Change(
             key=task.key,
@@ -71,7 +77,7 @@ class Screening:
             needs_person=self.policy.needs_person(task, findings) is not None,
             needs_queue=not work.is_empty or bool(planned.verify) or self.commits_ticks,
         )
-        return on.Screened(findings)
+        return on.Screened(findings, conflicts, needs_replay=bool(seen.replay_paths))
 
     async def _rebase(self, task: ActiveTask, base: Target) -> tuple[Target, str, bool]:
         """The parent and the commit of the change as it would land, and whether it conflicts instead."""

@@ -32,6 +32,11 @@ class DependencyRevised:
 
 
 @dataclass(frozen=True)
+class ReviewTightened:
+    """This run asks for more review than the one before."""
+
+
+@dataclass(frozen=True)
 class Spent:
     usage: Usage
     thread_total: Usage | None = None
@@ -43,7 +48,7 @@ class Interrupted:
     """What was being done for it has been stopped."""
 
 
-RunEvent = Entered | Described | DependencyRevised | Spent | Interrupted
+RunEvent = Entered | Described | DependencyRevised | ReviewTightened | Spent | Interrupted
 
 # Where it stands
 
@@ -155,6 +160,8 @@ class SentBack:
 @dataclass(frozen=True)
 class Screened:
     findings: tuple[Finding, ...]
+    conflicts: bool = False
+    needs_replay: bool = True
 
 
 @dataclass(frozen=True)

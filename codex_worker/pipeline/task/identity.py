@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from codex_worker.options import ReviewMode
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.task import events as on
 from codex_worker.pipeline.task.assignment import Assignment
@@ -12,6 +13,8 @@ from codex_worker.plan import Plan, Task
 from codex_worker.records import Key, RunRecord, TaskRecord
 from codex_worker.repo.history import find_landed
 from codex_worker.store import Store
+
+_STRICTNESS: dict[ReviewMode, int] = {"none": 0, "codex": 1, "claude": 1, "pm": 2}
 
 
 class Identities:
@@ -32,8 +35,8 @@ class Identities:
             record = await self._if_still_done(record, assignment, reopened)
         elif record and assignment.plan and self._is_of_another_plan(record, assignment):
             record = None
-        elif record and self._missed_a_run(record):
-            record = transition(record, on.DependencyRevised(), Limits())
+        elif record:
+            record = self._without_stale_verdicts(record)
         record = record or TaskRecord(key=assignment.key, id=assignment.task.id, title=assignment.task.title)
         record = transition(record, assignment.description, Limits())
         if record.state != "done" and _whole_text(assignment.task) in self._ticked_on_branch:
@@ -85,10 +88,20 @@ class Identities:
             commit = await self.landed_commit(record)
             record = transition(record, on.Finished(commit), Limits())
             is_there = commit is not None
+        elif not record.work:  # its tick was read from the branch, which is asked again
+            is_there = False
         else:  # the verdict was on that branch, and on the work of its dependencies
             is_there = self._last_run(record).branch == self._project.branch
             is_there &= not any(dependency.key in reopened for dependency in assignment.depends)
         return record if is_there and not self._is_repeated(record, assignment) else None
+
+    def _without_stale_verdicts(self, record: TaskRecord) -> TaskRecord:
+        project, run = self._project, self._last_run(record)
+        if run.branch != project.branch or self._missed_a_run(record):
+            record = transition(record, on.DependencyRevised(), Limits())
+        if run.review and _STRICTNESS[project.config.review] > _STRICTNESS[run.review]:
+            record = transition(record, on.ReviewTightened(), Limits())
+        return record
 
     def _is_of_another_plan(self, record: TaskRecord, assignment: Assignment) -> bool:
         """A task may be moved, and headings renamed. With its title and its other tasks gone, a plan is a new one."""

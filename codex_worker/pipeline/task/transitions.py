@@ -108,6 +108,8 @@ def _in_run(record: TaskRecord, event: on.RunEvent) -> TaskRecord:
             return _described(record, event)
         case on.DependencyRevised():
             return _outdated(record)
+        case on.ReviewTightened():
+            return _unreviewed(record)
         case on.Spent(usage, thread_total):
             thread = replace(record.thread, usage=thread_total) if record.thread and thread_total else record.thread
             return replace(record, usage=record.usage + usage, thread=thread)
@@ -135,7 +137,21 @@ def _outdated(record: TaskRecord) -> TaskRecord:
     work = replace(work, checked=False, replayed=False)
     if work.is_empty:  # the verdict was on the dependencies' work, as it has no diff of its own
         work = replace(work, approved=False, held=None)
-    return replace(record, work=work, outdated=True)
+    return _reconsidered(replace(record, work=work, outdated=True))
+
+
+def _reconsidered(record: TaskRecord) -> TaskRecord:
+    """A worker may have given up because of unfinished work below it, so it gets to see the revision."""
+    if record.reason == "gave_up" and record.outdated and _work(record).built_on:
+        return _in_state(record, "pending")
+    return record
+
+
+def _unreviewed(record: TaskRecord) -> TaskRecord:
+    work = record.work
+    if not work or record.state == "done" or record.approval == work.commit:
+        return record
+    return replace(record, work=replace(work, approved=False))
 
 
 def _with_status(record: TaskRecord, event: on.StatusEvent) -> TaskRecord:
@@ -152,7 +168,7 @@ def _with_status(record: TaskRecord, event: on.StatusEvent) -> TaskRecord:
         case on.Blocked(reason, detail):
             return _in_state(record, "blocked", reason, detail)
         case on.Failed(reason, detail):
-            return _failed(record, reason, detail)
+            return _reconsidered(_failed(record, reason, detail))
         case on.Finished(commit):
             return replace(_in_state(record, "done"), landed=commit)
     assert_never(event)
@@ -200,8 +216,9 @@ def _judged(record: TaskRecord, event: on.VerdictEvent, limits: Limits) -> TaskR
             return replace(_in_state(record, "checking"), work=work, breaks=(), has_conflict=False)
         case on.SentBack():
             return _sent_back(record, event, limits)
-        case on.Screened(findings):
-            work = _with_findings(work, (*findings, *replay_findings))
+        case on.Screened(findings, conflicts, needs_replay):
+            work = _with_findings(work, (*findings, *replay_findings) if needs_replay else findings)
+            work = replace(work, checked=work.checked and not conflicts)
         case on.GatesPassed(results):
             work = replace(work, checked=True, gates=results)
         case on.Replayed(findings, conclusive):
