@@ -19,20 +19,25 @@ def report_item(fields: Json, progress: Progress, folder: Path, *, done: bool) -
     if kind not in _KNOWN:
         return
     item = Item.model_validate(fields)
-    match kind, done:
-        case "command_execution", False:
-            progress.started(item.id, "command", _without_shell(item.command))
-        case "mcp_tool_call", False:
-            progress.started(item.id, "tool", f"{item.server}.{item.tool}")
-        case "command_execution" | "mcp_tool_call", True:
+    if done:
+        _report_end(kind, item, progress, folder)
+    elif kind == "command_execution":
+        progress.started(item.id, "command", _without_shell(item.command))
+    elif kind == "mcp_tool_call":
+        progress.started(item.id, "tool", f"{item.server}.{item.tool}")
+
+
+def _report_end(kind: str, item: Item, progress: Progress, folder: Path) -> None:
+    match kind:
+        case "command_execution" | "mcp_tool_call":
             progress.ended(item.id, item.aggregated_output or "", item.exit_code)
-        case "agent_message", True:
+        case "agent_message":
             progress.said(item.text, "commentary" if item.delivery else item.phase)
-        case "reasoning", True:
+        case "reasoning":
             progress.did("thinking", item.text or "\n".join(item.summary))
-        case "file_change", True:
+        case "file_change":
             progress.did("file", ", ".join(change.path.removeprefix(f"{folder}/") for change in item.changes))
-        case "web_search", True:
+        case "web_search":
             progress.did("tool", f"web search: {item.query}")
 
 

@@ -45,18 +45,9 @@ class Server:
             raise SetupError("has both `command` and `url`. Keep one.")
         variables = {**os.environ, "CLAUDE_PROJECT_DIR": str(root)} | {name: f"${{{name}}}" for name in _PER_WORKER}
         server = _mapped(written, lambda text: expand(text, variables))
-        if any("\0" in text for text in _texts(server)):
-            raise SetupError("has a NUL character in its settings. Remove it.")
-        if odd := [name for name in server.env if not (name.isascii() and name.isidentifier())]:
-            raise SetupError(f"sets `{odd[0]}`, which is not a variable's name. Use letters, digits and `_`.")
-        used = {found[1]: variables.get(found[1], "") for text in _texts(written) for found in _VARIABLE.finditer(text)}
-        named = [*used.items(), *server.env.items(), *server.headers.items()]
-        secrets = [value for key, value in named if _SECRET_NAME.search(key)]
-        if server.url and (server.url != written.url or re.search("[?@]", server.url)):
-            secrets.append(server.url)
-        if server.command:
-            server = anchored(server, root)
-        return cls(name, server, frozenset(secret for secret in secrets if len(secret) >= SHORTEST_SECRET))
+        _check_texts(server)
+        secrets = _secrets(written, server, variables)
+        return cls(name, anchored(server, root) if server.command else server, secrets)
 
     @property
     def private_url(self) -> bool:
@@ -109,6 +100,25 @@ def failure_notice(name: str, cause: str | None) -> str:
     return f"The MCP server {name} did not start, so the worker goes on without it: {cause or 'no cause was given'}"
 
 
+def _check_texts(server: McpServer) -> None:
+    if any("\0" in text for text in _texts(server)):
+        raise SetupError("has a NUL character in its settings. Remove it.")
+    for name in server.env:
+        if not (name.isascii() and name.isidentifier()):
+            raise SetupError(f"sets `{name}`, which is not a variable's name. Use letters, digits and `_`.")
+
+
+def _secrets(written: McpServer, expanded: McpServer, variables: Mapping[str, str]) -> frozenset[str]:
+    """The values whose names suggest a secret, and a URL with a variable, a query or a login in it."""
+    named = [*expanded.env.items(), *expanded.headers.items()]
+    for text in _texts(written):
+        named += [(found[1], variables.get(found[1], "")) for found in _VARIABLE.finditer(text)]
+    secrets = [value for name, value in named if _SECRET_NAME.search(name)]
+    if expanded.url and (expanded.url != written.url or re.search("[?@]", expanded.url)):
+        secrets.append(expanded.url)
+    return frozenset(secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
+
+
 def _of_worker(sandbox: Sandbox) -> dict[str, str]:
     ports = {name: sandbox.env[name] for name in PORT_VARIABLES if name in sandbox.env}
     return ports | {WORKTREE_VARIABLE: str(sandbox.folder)}
@@ -132,19 +142,7 @@ def _mapped(server: McpServer, change: Callable[[str], str]) -> McpServer:
 
 def _shared(root: Path, name: str, given: McpServer) -> McpServer:
     """Claude Code's server of that name, with what the role says of it on top."""
-    path = root / SHARED_FILE
-    try:
-        document = json.loads(read_text(path)) if path.exists() else {}
-    except (ValueError, RecursionError) as error:
-        raise SetupError(f"comes from {SHARED_FILE}, which is not valid JSON: {error}. Mend it.") from error
-    servers = document.get("mcpServers") if isinstance(document, dict) else None
-    servers = servers if isinstance(servers, dict) else {}
-    entry = servers.get(name)
-    if not isinstance(entry, dict) or not (entry.get("command") or entry.get("url")):
-        known = f" (it has {', '.join(servers)})" if servers and name not in servers else ""
-        raise SetupError(
-            f"is not defined in {SHARED_FILE}{known}. Give it a `command` or `url` there or in {FILE_NAME}."
-        )
+    entry = _shared_entry(root, name)
     if entry.get("type") in ("sse", "ws"):
         raise SetupError(
             f"is of type {entry['type']}, and Codex speaks only stdio and HTTP. Give the role its HTTP `url`."
@@ -154,6 +152,24 @@ def _shared(root: Path, name: str, given: McpServer) -> McpServer:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise SetupError(f"has a wrong `{place}` in {SHARED_FILE}: {first['msg'].lower()}. Mend it.") from None
+        raise SetupError(f"has a wrong `{place}` in {SHARED_FILE}: {first['msg'].lower()}. Fix it.") from None
     own = {key: getattr(given, key) for key in given.model_fields_set - {"command", "url"}}
     return shared.model_copy(update=own | {"env": shared.env | given.env, "headers": shared.headers | given.headers})
+
+
+def _shared_entry(root: Path, name: str) -> dict[str, Any]:
+    servers = _shared_servers(root / SHARED_FILE)
+    entry = servers.get(name)
+    if isinstance(entry, dict) and (entry.get("command") or entry.get("url")):
+        return entry
+    known = f" (it has {', '.join(servers)})" if servers and name not in servers else ""
+    raise SetupError(f"is not defined in {SHARED_FILE}{known}. Give it a `command` or `url` there or in {FILE_NAME}.")
+
+
+def _shared_servers(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(read_text(path)) if path.exists() else {}
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"comes from {SHARED_FILE}, which is not valid JSON: {error}. Fix it.") from error
+    servers = document.get("mcpServers") if isinstance(document, dict) else None
+    return servers if isinstance(servers, dict) else {}

@@ -76,7 +76,7 @@ def _needs(path: Path) -> tuple[str, ...]:
         tools = (_yaml(read_text(path)).get("dependencies") or {}).get("tools") or []
         return tuple(tool["value"].strip() for tool in tools if tool.get("type", "mcp").lower() == "mcp")
     except ValueError as error:
-        raise SetupError(f"has invalid YAML in {path}: {one_line(str(error))}. Mend it.") from error
+        raise SetupError(f"has invalid YAML in {path}: {one_line(str(error))}. Fix it.") from error
     except (AttributeError, KeyError, TypeError) as error:
         raise SetupError(f"has a wrong `dependencies.tools` in {path}. List entries of `type` and `value`.") from error
 

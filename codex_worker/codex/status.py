@@ -10,6 +10,7 @@ from codex_worker.codex.app_server import start_thread
 from codex_worker.codex.binary import KEY_VARIABLE, Codex, users_config
 from codex_worker.codex.faults import CodexFault
 from codex_worker.codex.models import Catalog
+from codex_worker.codex.protocol import Model
 from codex_worker.codex.remedies import inside_another_sandbox
 from codex_worker.codex.roles import DEFAULT, ResolvedRole
 from codex_worker.codex.sandbox import Sandbox
@@ -86,13 +87,18 @@ async def _check_roles(
 def _check_model(role: ResolvedRole, catalog: Catalog, users: Json, *, lists_every_model: bool) -> None:
     """Under an API key or another provider, a model that Codex does not list may exist all the same."""
     name = role.settings.model or users.get("model")
-    effort = role.settings.effort or users.get("model_reasoning_effort")
     model = catalog.find(name)
     if model is None and name and lists_every_model:
         offered = ", ".join(model.model for model in catalog.models if not model.hidden)
         place = _place(role, role.settings.model)
         raise SetupError(f"Your Codex account has no model `{name}`. In {place}, choose one of: {offered}.")
-    if model and model.efforts and effort and effort not in (*model.efforts, *_UNLISTED_EFFORTS):
+    if model:
+        _check_effort(role, model, users)
+
+
+def _check_effort(role: ResolvedRole, model: Model, users: Json) -> None:
+    effort = role.settings.effort or users.get("model_reasoning_effort")
+    if model.efforts and effort and effort not in (*model.efforts, *_UNLISTED_EFFORTS):
         offered = ", ".join(model.efforts)
         place = _place(role, role.settings.effort)
         raise SetupError(f"The model `{model.model}` has no effort `{effort}`. In {place}, choose one of: {offered}.")
