@@ -7,13 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from codex_worker.codex.project_secrets import private_files
 from codex_worker.codex.sandbox import Sandbox
 from codex_worker.config import Access, Config
-from codex_worker.repo.git import Git
 from codex_worker.repo.repository import Repository
-
-_ENV_FILES = (".env", ".env.*", "*.env", ".envrc", ".dev.vars")
-_NOT_THE_USERS = ("node_modules", ".venv", "venv", "site-packages", "__pycache__", ".tox", "target")
 
 
 class Confinement:
@@ -32,16 +29,7 @@ class Confinement:
 
     @cached_property
     def _private(self) -> tuple[Path, ...]:
-        repo = Repository.locate(self._root)
-        return (repo.state_dir, repo.git_dir / "git-crypt", *self._env_files(), *self._paths(self._config.private))
-
-    def _env_files(self) -> list[Path]:
-        """The untracked ones. A worktree has its own copy of those that `.worktreeinclude` names."""
-        skipped = [f"--exclude={folder}/" for folder in _NOT_THE_USERS]
-        wanted = [f":(top,glob)**/{name}" for name in _ENV_FILES]
-        listing = Git(self._root).blocking("ls-files", "-z", "--others", *skipped, "--", *wanted).stdout
-        paths = [self._root / name for name in os.fsdecode(listing).split("\0")[:-1]]
-        return [path for path in paths if path.is_file()]
+        return (*private_files(Repository.locate(self._root)), *self._paths(self._config.private))
 
     def _paths(self, patterns: Iterable[str]) -> tuple[Path, ...]:
         """What a setting's paths and globs name. A relative one starts at the project."""

@@ -38,8 +38,11 @@ _IN_SETTINGS = (
     *("microsoft-edge", "Microsoft Edge", "mozilla", "Firefox", "Arc", "Claude/config.json", "Claude/Cookies"),
 )
 # Their other files include skills and helper programs, which workers use.
-_OF_CODEX = ("auth.json", ".credentials.json", "secrets", "history.jsonl", "sessions", "archived_sessions")
-_OF_CLAUDE = (".credentials.json", ".claude.json", "backups", "history.jsonl", "projects")
+_OF_CODEX = ("auth.json", ".credentials.json", "secrets", "history.jsonl", "sessions", "archived_sessions", "log")
+_OF_CLAUDE = (
+    *(".credentials.json", ".claude.json", "backups", "history.jsonl", "projects"),
+    *("file-history", "paste-cache", "session-env", "debug"),
+)
 _SHELL_SNAPSHOTS = ("shell_snapshots", "shell-snapshots")
 _NAMED_BY = (
     *("AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AZURE_CONFIG_DIR", "CLOUDSDK_CONFIG"),

@@ -7,9 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from codex_worker.codex import Confinement, Sandbox, run_sandboxed
+from codex_worker.codex import Confinement, Sandbox, git_configs_with_logins, run_sandboxed
 from codex_worker.config import Access, Config
 from codex_worker.errors import SetupError
+from codex_worker.repo.repository import Repository
+from tests.project import makes
+from tests.support import Checkout
 
 pytestmark = pytest.mark.anyio
 
@@ -86,9 +89,49 @@ async def test_a_grant_opens_what_it_names_and_no_more(codex, sandbox, home):
 async def test_a_project_hides_its_env_files_its_store_and_what_it_lists(codex, sandbox, checkout, home):
     checkout.commit({".gitignore": ".env*\nlocal/\n", "test.env": "A=1"})
     private = write(checkout.root, ".env", "web/.env.local", "local/prod.env", ".git/codex-worker/state.db", "k/a.pem")
-    private += write(checkout.root, ".git/git-crypt/keys/default")
+    private += write(checkout.root, ".git/git-crypt/keys/default", ".npmrc", "config/master.key")
     private += write(home, "work/notes")
     public = [checkout.root / "test.env", *write(checkout.root, "tools/.env/bin/python", ".env.test")]
     confinement = Confinement(checkout.root, Config(private=["**/*.pem", "~/work"]))
     confined = confinement.apply(sandbox, Access(readable=[".env.test"]))
     assert await readable(codex, confined, private + public) == public
+
+
+async def test_other_checkouts_and_submodules_are_hidden_and_our_own_copy_is_not(codex, sandbox, checkout, tmp_path):
+    (library := Checkout(tmp_path / "library")).commit({"a": "a"})
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "vendor/library")
+    checkout.commit()
+    ours = Repository.locate(checkout.root).cache_dir / "worker-1/tree"
+    for folder in (tmp_path / "linked", tmp_path / "other", tmp_path / "gone", ours):
+        checkout.git("worktree", "add", "--detach", str(folder))
+    (tmp_path / "gone").rename(tmp_path / "moved")
+    checkout.git("-C", "vendor/library", "remote", "set-url", "origin", "https://me:made-up@example.invalid/a")
+    private = write(checkout.root, ".env", "vendor/library/.env") + write(tmp_path, "linked/.env", "other/.env")
+    private.append(checkout.root / ".git/modules/vendor/library/config")
+    public = [*write(ours, ".env"), checkout.root / ".git/config"]
+    confined = Confinement(tmp_path / "linked", Config()).apply(sandbox)
+    assert await readable(codex, confined, private + public) == public
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "is_login"),
+    [
+        ("remote.origin.url", "https://oauth2:made-up@example.invalid/a.git", True),
+        ("remote.origin.url", f"https://{'madeup' * 7}@example.invalid/a.git", True),
+        ("http.https://example.invalid/.extraheader", "AUTHORIZATION: basic bWFkZTp1cA==", True),
+        ("remote.origin.url", "https://team@example.invalid:8443/a.git", False),
+        ("remote.origin.url", "ssh://git@example.invalid:22/secrets.git", False),
+        ("branch.reset-password-token.remote", "origin", False),
+    ],
+)
+def test_only_a_login_makes_the_git_config_private(checkout, key, value, is_login):
+    checkout.git("config", key, value)
+    assert bool(git_configs_with_logins(Repository.locate(checkout.root))) == is_login
+
+
+def test_work_lands_without_sight_of_the_token_in_a_remotes_url(project):
+    project.create({"T1": [makes("a", "$(git remote -v; cat $(git rev-parse --git-common-dir)/config)")]}, gate="true")
+    project.git("remote", "add", "origin", "https://me:made-up@example.invalid/a.git")
+    project.run()
+    assert "made-up" not in project.git("show", "main:a")
+    assert "config" in project.turns("T1")[0].output
