@@ -7,10 +7,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from codex_worker.api.report import read_report
 from codex_worker.cli.briefs import LEGEND, clip
 from codex_worker.cli.show import show_task
 from codex_worker.cli.wait import print_news
@@ -314,3 +316,24 @@ def test_clipping_counts_bytes_and_splits_no_character(text, limit):
     clipped = clip(text, limit)
     assert len(clipped.encode()) <= limit and text.startswith(clipped.removesuffix("…"))
     assert clipped == text or len(text.encode()) > limit
+
+
+def test_the_report_gives_each_task_its_own_diff(desk, checkout, monkeypatch):
+    monkeypatch.setattr("codex_worker.api.report.DIFFS_AT_ONCE", 3)
+    landed = checkout.commit({"ids": f"{desk.work.commit}\n"})
+    long = checkout.commit({"long": "line\n" * 30_000})
+    tasks = {
+        "held": {},
+        "gone": {"state": "done", "landed": "1" * 40},
+        "landed": {"state": "done", "landed": landed},
+        "empty": {"commit": desk.work.base},
+        "long": {"base": desk.work.commit, "commit": long},
+        "huge": {"oversized": True},
+    }
+    desk.run(tasks)
+    diffs = anyio.run(read_report, desk.root).diffs
+    assert diffs["held"] == checkout.git("diff", desk.work.base, desk.work.commit) + "\n"
+    assert diffs["landed"] == checkout.git("diff", f"{landed}^", landed) + "\n"
+    assert (diffs["gone"], diffs["empty"]) == ("git no longer has this change.", "")
+    assert "b/ids" in diffs["long"] and diffs["long"].endswith(f"git diff {desk.work.commit} {long}]")
+    assert diffs["huge"].startswith("The change is too large")
