@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-NAMES = ["commands", "plan_size", "landing", "night", "simulated", "large_repository", "many_workers", "views"]
+NAMES = [
+    "commands",
+    "plan_size",
+    "landing",
+    "night",
+    "simulated",
+    "large_repository",
+    "many_workers",
+    "views",
+    "skills",
+]
 
 for name in sys.argv[1:] or NAMES:
     print(f"\n== {name} ==", flush=True)
