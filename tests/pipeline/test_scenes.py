@@ -3,8 +3,10 @@
 import anyio
 import pytest
 
+from codex_worker import CodexWorkerError
 from codex_worker.screen import Screen
 from tests.pipeline.stage import MAJOR, PROTECTED, Stage, states, turn, when
+from tests.project import makes
 
 pytestmark = pytest.mark.anyio
 
@@ -249,3 +251,33 @@ async def test_the_last_task_of_a_run_is_not_retried_for_a_base_that_the_user_br
     stage.turns["B"], stage.tests = [after_the_users_commit], tests
     assert await stage.play() == {"A": "done", "B": "blocked"}
     assert len(stage.prompts["B"]) == 1
+
+
+async def test_after_a_retry_the_same_files_are_gated_anew(checkout):
+    stage = Stage(checkout, {"A": "", "B": ""})
+    stage.turns["A"] = [turn({"tests/test_a.py": "def test_a():\n    assert database()\n"})]
+    services = set()
+
+    async def tests(files):
+        return {"a": "tests/test_a.py" not in files or "database" in services}
+
+    async def start_the_database_and_retry(folder):
+        await when(lambda: stage.is_in("A", "failed"))
+        services.add("database")
+        await stage.orchestrator().retry("A")
+        await when(lambda: stage.is_in("A", "done", "failed"))
+        return await turn({"B.txt": "B"})(folder)
+
+    stage.turns["B"], stage.tests = [start_the_database_and_retry], tests
+    assert await stage.play() == {"A": "done", "B": "done"}
+
+
+def test_undo_keeps_the_verify_commands_of_others_true_unless_they_fail_anyway(project):
+    script = {"A": [makes("a")], "B": [makes("b")], "Old": [makes("old")]}
+    project.create(script, verify={"B": "test -e a -o ! -e user", "Old": "test ! -e user"})
+    project.run()
+    project.commit({"user": "needs a\n"})
+    with pytest.raises(CodexWorkerError, match="Without A, Verify: test -e a"):
+        project.undo("A")
+    project.undo("B")
+    assert project.ticked() == ["A", "Old"]

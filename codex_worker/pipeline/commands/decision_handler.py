@@ -43,6 +43,8 @@ class DecisionHandler:
                 if event and decision.key:
                     self.state.apply(decision.key, event)
                     self._look_again()
+                if isinstance(event, on.Retried):  # the PM may have mended something outside the code
+                    self.dispatcher.merger.blame.start_over()
 
     async def _prepare(self, decision: Decision) -> on.DecisionEvent | None:
         """Do all that takes time. Returns what is to happen to a task that goes on."""

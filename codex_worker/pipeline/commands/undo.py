@@ -8,11 +8,12 @@ from codex_worker.briefing.commits import CommitStyle
 from codex_worker.codex import Codex, require_sandbox
 from codex_worker.errors import CodexWorkerError, SetupError
 from codex_worker.events import Emit
-from codex_worker.gates import Dependencies, Environment
+from codex_worker.gates import Dependencies, Environment, GateReport
 from codex_worker.pipeline.checks.blame import Blame
 from codex_worker.pipeline.checks.changes import Change, Target
 from codex_worker.pipeline.checks.failures import Rules, listed, outcome_of
 from codex_worker.pipeline.checks.gating import Gates, open_runner
+from codex_worker.pipeline.checks.task_gates import TaskGates
 from codex_worker.pipeline.merge.ticks import TickPlaces, Ticks
 from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.recovery import in_charge
@@ -118,15 +119,25 @@ class _Undo:
         project, rules = self.project, Rules(self.project.config.allow_known_failures)
         if new == old:
             return
+        verifying = TaskGates(project.repo, project.config, project.gates).verifying(self._commands_of_others())
         async with open_runner(self.environment, project.gates) as runner:
             gates = Gates(project.repo, runner, self.store, 0, self.emit, gates=project.gates)
             change = Change(key=Key(""), base=old, commit=new, removal_is_screened=True)
             ids = [record.id for record in self.records.values()]
             blame = Blame(gates, rules, None, lambda _: None)
-            judgement = await blame.judge(Target(old), Target(new), change, "candidate", ids)
-        if not rules.may_land(Target(new), judgement.report, judgement.parent_report):
-            failed = judgement.failures or [result for result in judgement.report.results if not result.passed]
+            judgement = await blame.judge(Target(old, verifying), Target(new, verifying), change, "candidate", ids)
+        # An old `Verify:` command may have come to fail long since.
+        names = {each.gate.name for each in verifying}
+        report = GateReport(results=[result for result in judgement.report.results if result.name not in names])
+        if judgement.failures or not rules.may_land(Target(new), report, judgement.parent_report):
+            failed = judgement.failures or [result for result in report.results if not result.passed]
             raise CodexWorkerError(f"Without {self._names}, {'; '.join(map(outcome_of, failed))}. Nothing was changed.")
+
+    def _commands_of_others(self) -> set[str]:
+        """The `Verify:` commands of the done tasks that shared a run with these, whose ticks have to stay true."""
+        runs = {run for record in self.records.values() for run in record.runs}
+        done = (each for each in self.store.tasks() if each.state == "done" and runs.intersection(each.runs))
+        return {command for each in done if each.key not in self.records for command in each.verify}
 
     async def _land(self, old: str, new: str, tasks: list[Task]) -> None:
         project, store = self.project, self.store
