@@ -15,7 +15,7 @@ from codex_worker.pipeline.merge.merger import Merger
 from codex_worker.pipeline.merge.stacking import Stacker
 from codex_worker.pipeline.task import events as on
 from codex_worker.pipeline.task.active import ActiveTask
-from codex_worker.pipeline.task.steps import Screened
+from codex_worker.pipeline.task.steps import ScreenedChange
 
 
 @dataclass
@@ -93,6 +93,6 @@ class Checks:
             self.merger.lend_slots(-1)
 
 
-def _screened(task: ActiveTask) -> Screened:
+def _screened(task: ActiveTask) -> ScreenedChange:
     assert task.progress.screened
     return task.progress.screened

@@ -14,7 +14,7 @@ from codex_worker.pipeline.provider import Provider, backoff, is_providers
 from codex_worker.pipeline.state import RunState
 from codex_worker.pipeline.task import events as on
 from codex_worker.pipeline.task.active import ActiveTask
-from codex_worker.pipeline.task.steps import Screened
+from codex_worker.pipeline.task.steps import ScreenedChange
 from codex_worker.pipeline.task.transitions import new_findings, untold_findings
 from codex_worker.records import Key, TaskRecord
 from codex_worker.repo.repository import Repository
@@ -82,29 +82,35 @@ class Reviewing:
         if not (work and screened):  # a dependency was sent back just as this step was started
             return None
         verdict = await self._verdict(task, screened, work.screened)
-        standing = [finding for finding in verdict.findings if finding.layer != "review"]
-        send_back = findings_to_worker(record, standing, self.prompts) if verdict.action == "hold" else None
-        if verdict.action != "land" or (self.reviews.has_reviewer and self.policy.is_due(task)):
+        event = self._outcome(record, verdict)
+        if verdict.action != "land" or self._is_asked(task):
             reviewed = Reviewed(
                 task=record.id,
-                action="send_back" if send_back else verdict.action,
+                action="send_back" if isinstance(event, on.SentBack) else verdict.action,
                 text=verdict.text,
                 findings=list(verdict.findings),
                 usage=verdict.usage or Usage(),
             )
             self.state.emit(reviewed)
+        return event
+
+    def _outcome(self, record: TaskRecord, verdict: Verdict) -> on.SentBack | on.Held | on.Cleared:
         if verdict.action == "send_back":
             feedback = self.prompts.feedback("rejected", text=verdict.text)
             return on.SentBack("rejected", verdict.text, feedback, findings=verdict.findings)
         if verdict.action == "hold":
-            return send_back or on.Held(verdict.text, verdict.findings)
+            standing = [finding for finding in verdict.findings if finding.layer != "review"]
+            return findings_to_worker(record, standing, self.prompts) or on.Held(verdict.text, verdict.findings)
         return on.Cleared(verdict.findings)
 
-    async def _verdict(self, task: ActiveTask, screened: Screened, findings: tuple[Finding, ...]) -> Verdict:
+    def _is_asked(self, task: ActiveTask) -> bool:
+        return self.reviews.has_reviewer and self.policy.is_due(task)
+
+    async def _verdict(self, task: ActiveTask, screened: ScreenedChange, findings: tuple[Finding, ...]) -> Verdict:
         work = task.record.work
         why = self.policy.needs_person(task, findings)
         too_large = bool(work and work.oversized and why is not None)
-        if self.reviews.has_reviewer and self.policy.is_due(task) and not too_large:
+        if self._is_asked(task) and not too_large:
             verdict = await self._ask(task.key, await self._request(task, screened, findings))
         else:
             verdict = Verdict("land", findings=findings)
@@ -112,7 +118,9 @@ class Reviewing:
             return replace(verdict, action="hold", text=why)
         return verdict
 
-    async def _request(self, task: ActiveTask, screened: Screened, findings: tuple[Finding, ...]) -> ReviewRequest:
+    async def _request(
+        self, task: ActiveTask, screened: ScreenedChange, findings: tuple[Finding, ...]
+    ) -> ReviewRequest:
         record = task.record
         assert record.work
         base, commit = screened.parent.commit, screened.target.commit

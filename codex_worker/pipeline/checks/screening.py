@@ -6,17 +6,19 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.gates import Dependencies
-from codex_worker.pipeline.checks.changes import Change, Target
+from codex_worker.pipeline.checks.changes import Change, Target, TaskGate
 from codex_worker.pipeline.checks.failures import listed
 from codex_worker.pipeline.checks.reviewing import ReviewPolicy, findings_to_worker
 from codex_worker.pipeline.checks.task_gates import TaskGates
 from codex_worker.pipeline.merge.stacking import Stacker
 from codex_worker.pipeline.task import events as on
 from codex_worker.pipeline.task.active import ActiveTask, Tasks
-from codex_worker.pipeline.task.steps import Screened
+from codex_worker.pipeline.task.steps import ScreenedChange
+from codex_worker.records import Work
 from codex_worker.repo.repository import Repository
-from codex_worker.screen import Screen
+from codex_worker.screen import Inspection, Screen
 from codex_worker.screen.globs import tag_matcher
+from codex_worker.values import Finding
 
 
 @dataclass
@@ -32,9 +34,7 @@ class Screening:
     commits_ticks: bool
 
     async def run(self, task: ActiveTask) -> on.TaskEvent | None:
-        progress, record, planned = task.progress, task.record, task.assignment.task
-        work = record.work
-        assert work
+        progress, planned, work = task.progress, task.assignment.task, _work(task)
         if not (base := await self.stacker.base_for(task)):
             return None
         if work.is_empty and base.neighbours:  # what it found to be done may be their work
@@ -49,26 +49,13 @@ class Screening:
             detail = f"conflict markers are left in {listed(seen.conflicted)}"
             return on.SentBack("conflict", detail, self.prompts.feedback("markers", paths=seen.conflicted))
         detected, ungated = await self.task_gates.detect(commit, seen.paths)
-        is_allowed = tag_matcher(planned.allow, self.repo.subfolder)
-        ours = [each for each in (*work.file_findings, *ungated) if work.refusal or not is_allowed(each.path or "")]
-        findings = (*ours, *seen.findings)
-        if send_back := findings_to_worker(record, findings, self.prompts):
+        findings = (*self._not_allowed(task, (*work.file_findings, *ungated)), *seen.findings)
+        if send_back := findings_to_worker(task.record, findings, self.prompts):
             return send_back
 
         await checkpoint_if_cancelled()  # its findings would be dropped, and it must not count as screened without them
-        has_dependants = bool(self.tasks.graph.dependants.get(task.key))
-        change = Change(
-            key=task.key,
-            base=work.base,
-            commit=work.commit,
-            paths=frozenset(seen.paths),
-            tests=frozenset(seen.tests),
-            removal_is_screened=bool(seen.replay_paths or seen.findings or any(map(is_allowed, seen.tests))),
-            expects_red=work.claim == "expected-red" and seen.only_tests and has_dependants,
-            gates=self.task_gates.verifying(planned.verify) | detected,
-            waives=frozenset(record.waived),
-        )
-        progress.screened = Screened(
+        change = self._change(task, seen, detected)
+        progress.screened = ScreenedChange(
             change=change,
             parent=parent,
             target=change.on_top_of(parent, commit),
@@ -79,10 +66,32 @@ class Screening:
         )
         return on.Screened(findings, conflicts, needs_replay=bool(seen.replay_paths))
 
+    def _not_allowed(self, task: ActiveTask, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        """Those that the task's `allow:` does not waive. It waives none of a change that may not land at all."""
+        if _work(task).refusal:
+            return findings
+        is_allowed = tag_matcher(task.assignment.task.allow, self.repo.subfolder)
+        return tuple(finding for finding in findings if not is_allowed(finding.path or ""))
+
+    def _change(self, task: ActiveTask, seen: Inspection, detected: frozenset[TaskGate]) -> Change:
+        planned, work = task.assignment.task, _work(task)
+        is_allowed = tag_matcher(planned.allow, self.repo.subfolder)
+        has_dependants = bool(self.tasks.graph.dependants.get(task.key))
+        return Change(
+            key=task.key,
+            base=work.base,
+            commit=work.commit,
+            paths=frozenset(seen.paths),
+            tests=frozenset(seen.tests),
+            removal_is_screened=bool(seen.replay_paths or seen.findings or any(map(is_allowed, seen.tests))),
+            expects_red=work.claim == "expected-red" and seen.only_tests and has_dependants,
+            gates=self.task_gates.verifying(planned.verify) | detected,
+            waives=frozenset(task.record.waived),
+        )
+
     async def _rebase(self, task: ActiveTask, base: Target) -> tuple[Target, str, bool]:
         """The parent and the commit of the change as it would land, and whether it conflicts instead."""
-        work = task.record.work
-        assert work
+        work = _work(task)
         if work.is_empty:
             return base, base.commit, False
         if work.base == base.commit:
@@ -91,3 +100,8 @@ class Screening:
         if merged.conflicts:
             return Target(work.base, base.gates), work.commit, True
         return base, await self.repo.scratch_commit(merged.tree, base.commit, f"{task.record.id}, rebased"), False
+
+
+def _work(task: ActiveTask) -> Work:
+    assert task.record.work
+    return task.record.work

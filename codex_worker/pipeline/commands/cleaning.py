@@ -44,15 +44,20 @@ async def _clean(repo: Repository, store: Store, *, unlanded: bool) -> Cleaned:
             store.forget(record.key)
     await _drop_refs(repo, keeping={record.key for record in kept})
     worktrees += await free_worktrees(repo)
+    logs = _drop_logs(store, records, kept)
+    store.forget_green()
+    return Cleaned(worktrees, logs, [record for record in kept if record.turns])
 
+
+def _drop_logs(store: Store, records: list[TaskRecord], kept: list[TaskRecord]) -> int:
+    """Returns how many runs lost theirs."""
     last = max((record.runs[-1] for record in records), default=0)  # the last run that had a task
     wanted = {run for record in kept for run in record.runs}
     old = [run for run in range(1, last) if run not in wanted]
     logs = store.forget_events(old)
     for run in old:
         remove(store.log_folder(run))
-    store.forget_green()
-    return Cleaned(worktrees, logs, [record for record in kept if record.turns])
+    return logs
 
 
 async def _is_unlanded(repo: Repository, record: TaskRecord) -> bool:

@@ -39,12 +39,8 @@ def _is_repeated(record: TaskRecord, decision: Decision) -> bool:
 
 def _approve(record: TaskRecord, decision: Decision) -> on.Approved:
     name, work = record.id, record.work
-    # A held change is gated again after a dependency is revised, and can be approved all the while.
-    is_held = bool(work and work.held is not None and record.state != "blocked")
-    if record.reworded and record.state not in _STOPPED:
-        raise SetupError(f"The text of {name} has changed, so its worker hears that first. Then look again.")
-    if record.state not in _STOPPED and not is_held:
-        raise SetupError(f"{name} is {record.state}, not held. `codex-worker wait` returns when one is.")
+    if record.state not in _STOPPED:
+        _require_hold(record)
     if not work or (work.is_empty and not work.accepted and record.reason != "rejected"):
         raise SetupError(f"{name} has no change to approve. Use `codex-worker retry {name}`.")
     if not (decision.commit and work.commit.startswith(decision.commit)):
@@ -52,6 +48,14 @@ def _approve(record: TaskRecord, decision: Decision) -> on.Approved:
     if work.refusal:
         raise SetupError(f"{name} cannot land. {work.refusal}")
     return on.Approved()
+
+
+def _require_hold(record: TaskRecord) -> None:
+    """A held change is gated again after a dependency is revised, and can be approved all the while."""
+    if record.reworded:
+        raise SetupError(f"The text of {record.id} has changed, so its worker hears that first. Then look again.")
+    if not record.work or record.work.held is None or record.state == "blocked":
+        raise SetupError(f"{record.id} is {record.state}, not held. `codex-worker wait` returns when one is.")
 
 
 def _retry(record: TaskRecord, decision: Decision, prompts: Prompts) -> on.Retried:

@@ -84,9 +84,7 @@ class Lander:
         paths = {candidate.key: self.queue.changes[candidate.key].paths for candidate in candidates}
         changed = frozenset().union(*paths.values())
         old, new = self.queue.tip.commit, candidates[-1].target.commit
-        commits = {
-            c.key: c.target.commit if paths[c.key] and c.target.commit != c.parent.commit else None for c in candidates
-        }
+        commits = {candidate.key: self._own_commit(candidate) for candidate in candidates}
         edits_plan = self.plan_path in changed
         keep = await self.ticks.kept_when_landing(old, new, edits_plan=edits_plan)
         landing = Landing(branch=self.state.run.branch, old=old, new=new, commits=commits, keep=keep)
@@ -107,6 +105,11 @@ class Lander:
                 self.checkout.succeeded()
                 keys = [key for key in paths if paths[key] & in_the_way] or list(paths)
                 await self._park(keys, why, in_the_way)
+
+    def _own_commit(self, candidate: Candidate) -> str | None:
+        """None if the change adds nothing to its parent, or only a tick."""
+        adds_work = self.queue.changes[candidate.key].paths and candidate.target.commit != candidate.parent.commit
+        return candidate.target.commit if adds_work else None
 
     async def _move_branch(self, landing: Landing) -> Moved | Obstructed | None:
         if landing.new == landing.old:

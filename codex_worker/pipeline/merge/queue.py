@@ -240,15 +240,18 @@ class MergeQueue:
         job = next((job for job in self._wanted() if job not in self.running), None)
         if job and (free > 0 or not self.running):
             return self._start(job, now)
-        # Until it is wanted, the base's verdict is only good to know. It must never delay a change.
-        base = Job("base", self.tip)
-        if base in self.running and not self._needs_base and (job or free < 0):
-            return self._cancel(base)
-        if free > 0 and self.tip not in self.reports and base not in self.running:
-            return self._start(base, now)
-        if job and job.kind == "gate" and free == 0 and not self._gates_each:
+        if step := self._gate_base_meanwhile(free, now, is_crowded=bool(job) or free < 0):
+            return step
+        if job and job.kind == "gate" and free == 0:
             return self._make_room(now, hurry)
         return None
+
+    def _gate_base_meanwhile(self, free: int, now: float, *, is_crowded: bool) -> Start | Cancel | None:
+        """Until it is needed, the base's verdict is only good to know. It must never delay a change."""
+        base = Job("base", self.tip)
+        if base in self.running:
+            return self._cancel(base) if is_crowded and not self._needs_base else None
+        return self._start(base, now) if free > 0 and self.tip not in self.reports else None
 
     def _make_room(self, now: float, hurry: bool) -> Cancel | None:
         """Cancel the youngest run for the end of the line, if it has run for less time than that would have to wait.
@@ -256,7 +259,9 @@ class MergeQueue:
         The oldest run is left to finish, so that something lands, unless the end of the plan is waiting.
         """
         jobs = list(self.running)
-        if self._verdicts.red is not None or jobs[-1].kind != "gate" or (len(jobs) == 1 and not hurry):
+        if self._gates_each or self._verdicts.red is not None:
+            return None
+        if jobs[-1].kind != "gate" or (len(jobs) == 1 and not hurry):
             return None
         wait = self.running[jobs[0]] + self._gate_seconds - now
         return self._cancel(jobs[-1]) if now - self.running[jobs[-1]] < wait else None
@@ -266,18 +271,16 @@ class MergeQueue:
         verdicts = self._verdicts
         if self._needs_base:
             yield Job("base", self.tip)
-        if self._gates_each:
-            untested = (each for each in self.line[verdicts.cleared : verdicts.red] if each.target not in self.reports)
-            yield from (Job("gate", candidate.target) for candidate in untested)
-            if verdicts.red == verdicts.cleared:
-                yield Job("blame", self.line[verdicts.cleared].target)
+        undecided = self.line[verdicts.cleared : verdicts.red]
+        if not undecided:
+            if verdicts.red is not None and not self._needs_base:
+                yield Job("blame", self.line[verdicts.red].target)
+        elif self._gates_each:
+            yield from (Job("gate", each.target) for each in undecided if each.target not in self.reports)
         elif verdicts.red is None:
-            if verdicts.cleared < len(self.line):
-                yield Job("gate", self._end)
-        elif verdicts.red > verdicts.cleared:
-            yield from self._bisection(self.line[verdicts.cleared : verdicts.red])
-        elif not self._needs_base:
-            yield Job("blame", self.line[verdicts.red].target)
+            yield Job("gate", self._end)
+        else:
+            yield from self._bisection(undecided)
 
     def _bisection(self, untested: list[Candidate]) -> Iterator[Job]:
         """The middle of the longest stretch on which no gate is running."""

@@ -64,7 +64,7 @@ class Standing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Screened:
+class ScreenedChange:
     """An accepted change, as it stood on top of its dependencies when the screen saw it."""
 
     change: Change
@@ -82,7 +82,7 @@ class Screened:
 class Progress:
     """What this run knows of a task's present work, besides its record."""
 
-    screened: Screened | None = None
+    screened: ScreenedChange | None = None
     prefetched: bool = False
     replay_tried: bool = False
     landable_in: Target | None = None
@@ -109,7 +109,7 @@ class Situation:
             return "screen"
         if not work.checked or (screened.conflicts and not self._is_queued):
             return self._gating_step(screened)
-        if not self._is_replayed and (not self.progress.replay_tried or self.progress.landable_in):
+        if self._is_replay_due:
             return "replay"
         return "review" if work.held is None and not work.approved else None
 
@@ -124,9 +124,9 @@ class Situation:
             return on.Blocked("dependency", self.dependencies.failure)
         if step == "turn":  # a task that was sent back keeps its reason
             return on.Waiting() if record.state != "pending" or record.waits_for else None
-        if record.work and record.work.held is not None and record.work.checked and step in (None, "screen"):
-            return on.Held(record.work.held, record.work.findings, self._holds)
-        return on.Checking(self._holds) if step or self._is_queued else self._resting_status()
+        if step in (None, "screen") and (hold := self._hold):  # the screen runs again in every run
+            return hold
+        return on.Checking(self._behind_holds) if step or self._is_queued else self._resting_status()
 
     def offer(self) -> Change | None:
         """What the merge queue should hold for this task."""
@@ -194,10 +194,22 @@ class Situation:
         return bool(work and work.approved and work.checked and self._is_replayed and self.dependencies.ready)
 
     @property
-    def _holds(self) -> tuple[str, ...]:
+    def _hold(self) -> on.Held | None:
+        work = self.record.work
+        if work and work.held is not None and work.checked:
+            return on.Held(work.held, work.findings, self._behind_holds)
+        return None
+
+    @property
+    def _is_replay_due(self) -> bool:
+        """One that settled nothing is repeated once the change is in a candidate that could land."""
+        return not self._is_replayed and (not self.progress.replay_tried or bool(self.progress.landable_in))
+
+    @property
+    def _behind_holds(self) -> tuple[str, ...]:
         return tuple(sorted(self.dependencies.holds))
 
-    def _gating_step(self, screened: Screened) -> Step | None:
+    def _gating_step(self, screened: ScreenedChange) -> Step | None:
         has_runs = screened.replay_paths if self._is_queued else screened.needs_queue
         if has_runs and not (self.progress.prefetched or screened.conflicts):
             return "prefetch"
@@ -207,11 +219,15 @@ class Situation:
     def _resting_status(self) -> on.StatusEvent:
         theirs, progress = self.dependencies, self.progress
         if own_cause := progress.stuck or progress.parked:
-            return replace(own_cause, behind_holds=self._holds) if isinstance(own_cause, on.Waiting) else own_cause
+            return (
+                replace(own_cause, behind_holds=self._behind_holds) if isinstance(own_cause, on.Waiting) else own_cause
+            )
         if theirs.missing:
-            return on.Waiting(f"waits for {listed(theirs.missing)}", theirs.missing, self._holds)
+            return on.Waiting(f"waits for {listed(theirs.missing)}", theirs.missing, self._behind_holds)
         if theirs.holds:
-            return on.Waiting(f"waits for the approval of {listed(self._holds)}", self._holds, self._holds)
+            return on.Waiting(
+                f"waits for the approval of {listed(self._behind_holds)}", self._behind_holds, self._behind_holds
+            )
         if theirs.unlanded:
             return on.Waiting(f"waits for {listed(theirs.unlanded)} to land", theirs.unlanded)
         return on.Finished(None) if self._is_ready else on.Checking()

@@ -206,8 +206,6 @@ def _answered(record: TaskRecord, answer: str, is_interim: bool) -> TaskRecord:
 
 def _judged(record: TaskRecord, event: on.VerdictEvent, limits: Limits) -> TaskRecord:
     work = _work(record)
-    replay_findings = tuple(finding for finding in work.screened if finding.layer == "replay")
-    other_findings = tuple(finding for finding in work.screened if finding.layer != "replay")
     match event:
         case on.Accepted(claim):
             if record.reworded:
@@ -217,17 +215,22 @@ def _judged(record: TaskRecord, event: on.VerdictEvent, limits: Limits) -> TaskR
         case on.SentBack():
             return _sent_back(record, event, limits)
         case on.Screened(findings, conflicts, needs_replay):
-            work = _with_findings(work, (*findings, *replay_findings) if needs_replay else findings)
+            from_replay = _found(work, by_replay=True) if needs_replay else ()
+            work = _with_findings(work, (*findings, *from_replay))
             work = replace(work, checked=work.checked and not conflicts)
         case on.GatesPassed(results):
             work = replace(work, checked=True, gates=results)
         case on.Replayed(findings, conclusive):
-            work = replace(_with_findings(work, (*other_findings, *findings)), replayed=conclusive)
+            work = replace(_with_findings(work, (*_found(work, by_replay=False), *findings)), replayed=conclusive)
         case on.Cleared(findings):
             work = replace(work, approved=True, findings=findings)
         case _:
             assert_never(event)
     return replace(record, work=work)
+
+
+def _found(work: Work, *, by_replay: bool) -> tuple[Finding, ...]:
+    return tuple(finding for finding in work.screened if (finding.layer == "replay") == by_replay)
 
 
 def _with_findings(work: Work, screened: tuple[Finding, ...]) -> Work:
