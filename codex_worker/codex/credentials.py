@@ -38,7 +38,11 @@ _IN_SETTINGS = (
     *("microsoft-edge", "Microsoft Edge", "mozilla", "Firefox", "Arc", "Claude/config.json", "Claude/Cookies"),
 )
 # Their other files include skills and helper programs, which workers use.
-_OF_CODEX = ("auth.json", ".credentials.json", "secrets", "history.jsonl", "sessions", "archived_sessions", "log")
+_OF_CODEX = (
+    *("auth.json", ".credentials.json", "secrets"),
+    *("history.jsonl", "sessions", "archived_sessions", "memories", "log"),
+)
+_CODEX_DATABASES = re.compile(r"(thread_history|state|logs|memories)_\d+\.sqlite(-wal)?")  # they quote transcripts
 _OF_CLAUDE = (
     *(".credentials.json", ".claude.json", "backups", "history.jsonl", "projects"),
     *("file-history", "paste-cache", "session-env", "debug"),
@@ -79,10 +83,16 @@ def _stores() -> Iterator[Path]:
     yield from (Path.home() / name for name in _IN_HOME)
     yield from (folder / name for folder in _settings_folders() for name in _IN_SETTINGS)
     yield from (codex_home() / name for name in (*_OF_CODEX, *_SHELL_SNAPSHOTS))
+    yield from _codex_databases()
     yield from (_claude_home() / name for name in (*_OF_CLAUDE, *_SHELL_SNAPSHOTS))
     yield from (path for variable in _NAMED_BY for path in _named_by(variable))
     yield from (folder / name for variable, name in _IN_FOLDER_NAMED_BY for folder in _named_by(variable))
     yield from map(Path, _OF_THE_SYSTEM)
+
+
+def _codex_databases() -> Iterator[Path]:
+    for folder in (codex_home(), *_named_by("CODEX_SQLITE_HOME")):
+        yield from (path for path in folder.glob("*.sqlite*") if _CODEX_DATABASES.fullmatch(path.name))
 
 
 def _settings_files() -> Iterator[Path]:

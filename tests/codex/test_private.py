@@ -11,6 +11,7 @@ from codex_worker.codex import Confinement, Sandbox, git_configs_with_logins, ru
 from codex_worker.config import Access, Config
 from codex_worker.errors import SetupError
 from codex_worker.repo.repository import Repository
+from codex_worker.testing import Turn
 from tests.project import makes
 from tests.support import Checkout
 
@@ -135,3 +136,13 @@ def test_work_lands_without_sight_of_the_token_in_a_remotes_url(project):
     project.run()
     assert "made-up" not in project.git("show", "main:a")
     assert "config" in project.turns("T1")[0].output
+
+
+@pytest.mark.slow
+def test_no_file_of_codex_shows_a_worker_what_was_said_in_another_thread(project, home):
+    search = Turn(f"grep -rls 'PRIVATE.WORDS' {home}/.codex > found; echo end >> found")
+    project.create({"T1": [makes("a", say="PRIVATE-WORDS")], "T2": [search]})
+    project.run("T1")
+    project.run("T2")
+    assert project.git("show", "main:found") == "end"
+    assert any(b"PRIVATE-WORDS" in path.read_bytes() for path in home.glob(".codex/*.sqlite*"))
