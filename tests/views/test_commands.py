@@ -9,9 +9,12 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import get_args
+
+import pytest
 
 from codex_worker.events import Event, parse_event
 from codex_worker.testing import Turn
@@ -357,6 +360,17 @@ def test_decisions_take_several_tasks(project):
     project.cw("approve", "T1", expect=1)
     said = project.cw("undo", "T1").stdout
     assert f"Reverted in {project.git('rev-parse', 'main')[:7]}" in said and not project.ticked()
+    assert "Open again: T1." in said and "pull request" not in said
+
+
+@pytest.mark.slow
+def test_undo_says_that_the_pull_request_still_has_the_work(project):
+    project.create({"T1": [makes("a")], "T2": [makes("b")]})
+    project.run(branch="shop")
+    with project.store() as store:
+        store.save_run(replace(store.run(), pull_request="https://example.invalid/pull/1"))
+    said = project.cw("undo", "T1-T2").stdout
+    assert "Open again: T1, T2." in said and "until you push shop" in said
 
 
 def test_an_unexpected_error_is_one_line_and_a_log(project, tmp_path):
