@@ -11,6 +11,7 @@ import anyio
 
 from codex_worker.cli.run import start
 from codex_worker.cli.views.output import say
+from codex_worker.codex.remedies import SYSTEM_VARIABLES
 from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.repo.files import remove
@@ -22,9 +23,9 @@ from codex_worker.testing.demo import HELD_TASK, project_files, script
 INTRODUCTION = """\
 This demo needs no account and no network: the model is scripted.
 Codex, its sandbox, git and the tests are real. It is a night in miniature:
-  T1 meets a flaky test, and is not blamed.
   T2 stops half way, and is told to finish.
   T3 hands in code that fails its test, and is sent back.
+  T5 meets a flaky test, and is not blamed.
   T6 edits CI, so a person must approve it. T7 is built on it meanwhile.
 
 $ codex-worker run"""
@@ -90,7 +91,7 @@ def _scratch_variables(scratch: Path, model: ScriptedModel) -> dict[str, str]:
     (home / ".gitconfig").write_text(_GIT_CONFIG)
     (programs / "python").symlink_to(sys.executable)
     path = [str(programs), *_bundled_codex_folder(), *os.get_exec_path()]
-    kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
+    kept = {name: os.environ[name] for name in (*_KEPT_VARIABLES, *SYSTEM_VARIABLES) if name in os.environ}
     own = {"PATH": os.pathsep.join(path), "TMPDIR": str(temporary), "GIT_CONFIG_NOSYSTEM": "1"}
     return kept | own | model.install(home)
 

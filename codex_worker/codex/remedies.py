@@ -13,6 +13,8 @@ SYSTEM_ROOT = Path("/")
 _NAMESPACE_REFUSED = re.compile(r"bwrap|bubblewrap|namespace|uid map|RTM_NEWADDR", re.IGNORECASE)
 _CONTAINER_FILES = (".dockerenv", "run/.containerenv")
 _CONTAINER_VARIABLES = ("container", "KUBERNETES_SERVICE_HOST", "CODESPACES", "REMOTE_CONTAINERS")
+SYSTEM_VARIABLES = ("SANDBOX_RUNTIME", "CODEX_SANDBOX", *_CONTAINER_VARIABLES)
+"""Those that a remedy is chosen by."""
 _SWITCHES = {"kernel.unprivileged_userns_clone": 1, "user.max_user_namespaces": 15000}
 
 _IN_CLAUDE = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codex_worker.templating import render
-from codex_worker.testing.script import Turn
+from codex_worker.testing.script import PROOF_ENDS, Turn, mandated_command
 
 # Each has a template in `demo/project`, where a name starts with no dot, as packaging would leave such a file out.
 _FILES = (
@@ -53,13 +53,13 @@ def script() -> dict[str, list[Turn]]:
 
 @dataclass
 class _Stepwise(Turn):
-    """A turn that goes on after the mandated command, with each step a call of its own, as a real worker's is."""
+    """A turn in which the mandated command and each step is a call of its own, as a real worker's is."""
 
     steps: tuple[str, ...] = ()
 
     def act(self, instructions: str) -> dict[str, Any]:
-        call = super().act(instructions)
-        return call | {"input": "\n".join([call["input"], *self.steps])}
+        call = Turn(mandated_command(instructions), proof="none").act(instructions)
+        return call | {"input": "\n".join([call["input"], f"text({json.dumps(PROOF_ENDS)});", *self.steps])}
 
 
 def _turn(say: str, *steps: str, status: str = "done") -> Turn:

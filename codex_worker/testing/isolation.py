@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -55,6 +56,7 @@ class IsolationContract(OnBench):
         assert (bench.sandbox.writable[0] / "a").exists() and not (bench.sandbox.folder / "a").exists()
         assert "proxy=1" in bench.seen.output
 
+    @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no private loopback")
     async def test_the_hosts_loopback_is_reached_only_when_granted(self, bench: Bench) -> None:
         port = bench.model.url.split(":")[2].removesuffix("/v1")
         turn = Turn(f"bash -c ': </dev/tcp/127.0.0.1/{port}' && echo reached-$((6*7))")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from codex_worker.codex.mcp import SCHEMA_IN_PROMPT
+from codex_worker.codex.remedies import inside_another_sandbox
 from codex_worker.errors import SetupError
 from codex_worker.testing.script import Refusal, Seen, Turn
 
@@ -100,7 +101,11 @@ class ScriptedModel:
         self._closing = threading.Event()
 
     def __enter__(self) -> Self:
-        self._server = _Server(self)
+        try:
+            self._server = _Server(self)
+        except OSError as error:
+            message = f"The scripted model cannot listen on loopback: {error.strerror}. Run this outside any sandbox."
+            raise SetupError(inside_another_sandbox() or message) from error
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 

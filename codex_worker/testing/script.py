@@ -18,7 +18,7 @@ _HASH = re.compile(r"^HASH:([0-9a-f]{8})\s*\Z", re.MULTILINE)
 _STILL_RUNNING = re.compile(r"Script running with cell ID (\S+)")
 _CONTROL_LINE = re.compile(r"[\W_]*(STATUS|GAVE_UP)[*_`]*:")
 _FINDING = re.compile(r"^#+ Finding (\d+)", re.MULTILINE)
-_PROOF_ENDS = "\n--- end of the mandated command ---\n"
+PROOF_ENDS = "\n--- end of the mandated command ---\n"
 
 # Codex hands back a command that outlasts `yield_time_ms` as a session, to be asked again.
 _PROGRAM = """\
@@ -61,8 +61,8 @@ class Turn:
 
     def act(self, instructions: str) -> dict[str, Any]:
         """The tool call that opens the turn."""
-        blocks = [block for block in _SH_BLOCK.findall(instructions) if "AGENTS.md" in block and "HASH" in block]
-        mandated = f"(\n{blocks[-1]})\nprintf %s '{_PROOF_ENDS}'\n" if blocks and self.proof == "right" else ""
+        command = mandated_command(instructions)
+        mandated = f"(\n{command})\nprintf %s '{PROOF_ENDS}'\n" if command and self.proof == "right" else ""
         program = _PROGRAM.format(js=self.js, command=json.dumps(mandated + self.run))
         return {"type": "custom_tool_call", "call_id": uuid4().hex, "name": "exec", "input": program}
 
@@ -103,7 +103,7 @@ class Turn:
 
     def _proof_line(self, output: str) -> str:
         """The right hash is known only from what the mandated command printed."""
-        found = _HASH.search(output.rpartition(_PROOF_ENDS)[0])
+        found = _HASH.search(output.rpartition(PROOF_ENDS)[0])
         digest = WRONG_HASH if self.proof == "wrong" else found and found[1]
         return f"AGENTS_SUMMARY: follow the project's rules | HASH:{digest}\n" if digest else ""
 
@@ -122,6 +122,12 @@ class Seen:
     """What its commands and tools printed."""
     steered: tuple[str, ...] = ()
     """What was said to the worker in the course of the turn."""
+
+
+def mandated_command(instructions: str) -> str:
+    """The one that prints AGENTS.md and its hash. Empty if the instructions have none."""
+    blocks = [block for block in _SH_BLOCK.findall(instructions) if "AGENTS.md" in block and "HASH" in block]
+    return blocks[-1] if blocks else ""
 
 
 def message(text: str) -> dict[str, Any]:

@@ -3,11 +3,17 @@ import os
 import subprocess
 import sys
 
+import pytest
+
+from codex_worker.cli.demo import run_demo
+from codex_worker.errors import SetupError
+
 
 def codex_worker(*args, cwd, **env):
     return subprocess.run(["codex-worker", *args], cwd=cwd, env=os.environ | env, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_demo_lands_its_plan_without_the_users_settings_and_leaves_only_what_was_asked_for(tmp_path, home):
     temporary = tmp_path / "tmp"
     for folder in (temporary, home / ".codex"):
@@ -37,6 +43,15 @@ def test_the_demo_lands_its_plan_without_the_users_settings_and_leaves_only_what
     assert [task["turns"] for task in tasks] == [1, 2, 2, 1, 1, 2, 1]
     assert "[exit status" not in codex_worker("logs", cwd=kept).stdout
     assert subprocess.check_output(["git", "worktree", "list"], cwd=kept).count(b"\n") == 1
+
+
+def test_inside_claude_codes_sandbox_the_demo_says_what_to_do(tmp_path, monkeypatch):
+    (panics := tmp_path / "codex").write_text("#!/bin/sh\necho thread main panicked >&2; exit 101\n")
+    panics.chmod(0o755)
+    monkeypatch.setattr("codex_worker.cli.demo._bundled_codex_folder", lambda: [str(tmp_path)])
+    monkeypatch.setenv("SANDBOX_RUNTIME", "1")
+    with pytest.raises(SetupError, match="excludedCommands"):
+        run_demo(None)
 
 
 def test_keep_refuses_a_folder_that_is_in_use(tmp_path):
