@@ -39,7 +39,7 @@ def main() -> None:
 
         subprocess.run([*command, "report", "--output", page], cwd=project, check=True, stdout=subprocess.DEVNULL)
         page.write_text(page.read_text().replace('id="task-T3"', 'id="task-T3" open'))  # as after a click
-        photograph(page, "report.png", 1040, 1420)
+        photograph(page, "report.png", 1040, 1740)
 
 
 def dashboard(events: list[Event]) -> tuple[str, int]:
@@ -49,7 +49,8 @@ def dashboard(events: list[Event]) -> tuple[str, int]:
     console.print(*lines, sep="\n")
     colours = [(red, green, blue) for red, green, blue in map(bytes.fromhex, COLOURS)]
     theme = TerminalTheme(colours[0], colours[-1], colours)
-    return console.export_html(theme=theme, code_format=PAGE, inline_styles=True), len(lines)
+    height = console.export_text(clear=False).count("\n")  # a long line wraps
+    return console.export_html(theme=theme, code_format=PAGE, inline_styles=True), height
 
 
 def screens(events: list[Event]) -> Iterator[list[Text]]:
@@ -66,7 +67,7 @@ def interest(lines: list[Text]) -> int:
     """The mandated command is passed over, as it shows where our Python is installed."""
     text = "\n".join(line.plain for line in lines)
     sights = ("  done ", "  working ", "  pending ", "is running", "  $ ", "  edits ", "(gate_failed)", "flaky", "(on ")
-    return 0 if "$ (" in text else sum(sight in text for sight in sights)
+    return 0 if sys.prefix[:12] in text else sum(sight in text for sight in sights)
 
 
 def photograph(page: Path, name: str, width: int, height: int) -> None:
