@@ -50,9 +50,8 @@ class Run:
         while True:
             await self.admission.follow_plan()
             await self.decisions.carry_out_all()
-            if self._may_start_turns:
-                self.dispatcher.start_turns()
-                self._make_spares()
+            if not self.stop.reason:
+                self._use_workers()
             if not self._is_idle:
                 await self.bell.wait()
             elif not (await self._find_more_work() or self._has_news):
@@ -62,11 +61,11 @@ class Run:
     def _has_news(self) -> bool:
         return bool(self.state.store.decisions()) or self.admission.watch.is_behind
 
-    @property
-    def _may_start_turns(self) -> bool:
+    def _use_workers(self) -> None:
         # With known failures allowed, a worker has to be told which they are.
-        waits_for_base = self.merger.rules.allow_known_failures and not self.merger.knows_base
-        return not (self.stop.reason or waits_for_base)
+        if self.merger.knows_base or not self.merger.rules.allow_known_failures:
+            self.dispatcher.start_turns()
+        self._make_spares()
 
     @property
     def _is_idle(self) -> bool:
