@@ -11,7 +11,7 @@ from codex_worker.concurrency import both
 from codex_worker.repo import limits
 from codex_worker.repo.files import is_file, is_real_folder, remove, size_of
 from codex_worker.repo.filters import filters_of
-from codex_worker.repo.git import MAX_FILE_BYTES, Git, literal_pattern, nul_terminated
+from codex_worker.repo.git import MAX_FILE_BYTES, Git, failure, literal_pattern, nul_terminated
 from codex_worker.repo.ignored import Written, written_by_hand
 from codex_worker.repo.manifest import Manifest
 from codex_worker.repo.repository import FileChange, Repository
@@ -149,9 +149,13 @@ class WorkingFiles:
 
 
 async def _update_index(git: Git, action: str, paths: Collection[str]) -> None:
-    if paths:
-        quick = git.configured("pack.compression=1")  # only files past the size limit go straight into a pack
-        await quick("update-index", action, "--replace", "-z", "--stdin", input=nul_terminated(paths))
+    if not paths:
+        return
+    quick = git.configured("pack.compression=1")  # only files past the size limit go straight into a pack
+    done = await quick.attempt("update-index", action, "--replace", "-z", "--stdin", input=nul_terminated(paths))
+    # git skips a name that it refuses, such as GIT~1, and still succeeds.
+    if done.returncode or b"Ignoring path " in done.stderr:
+        raise failure(done)
 
 
 def _without_moves(changes: list[FileChange]) -> list[FileChange]:
