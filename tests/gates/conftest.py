@@ -4,7 +4,6 @@ from codex_worker.codex import Codex
 from codex_worker.config import Config
 from codex_worker.gates import Environment, GateJob, LocalGates, choose_gates
 from codex_worker.gates.runner import Unwatched
-from codex_worker.repo.git import Git
 from codex_worker.repo.repository import Repository
 from tests.support import Checkout
 
@@ -17,9 +16,7 @@ class Gated(Checkout):
         return Codex.find()
 
     async def repository(self):
-        if (self.root / ".git").exists():
-            return await Repository.open(self.root)
-        return Repository(self.root, self.root, Git(self.root))
+        return await Repository.open(self.root)
 
     async def runner(self, *commands, **settings):
         """Gates are given as commands or as tables; with none, they are detected."""

@@ -205,10 +205,3 @@ async def test_too_many_included_files_are_refused(gated):
     gated.write({f"data/{number}": "" for number in range(MAX_INCLUDED_FILES + 1)})
     with pytest.raises(SetupError, match="Narrow its patterns"):
         await gated.check("true")
-
-
-async def test_a_bare_mirror_is_enough(gated, tmp_path):
-    gated.commit({"pyproject.toml": '[project]\nname = "shop"\n', "src/shop.py": ""})
-    gated.git("clone", "-q", "--mirror", ".", str(tmp_path / "mirror"))
-    gated.root = tmp_path / "mirror"
-    await gated.passes("python3 -c 'import shop' && test -e dep", setup="touch dep")

@@ -134,7 +134,7 @@ def test_a_task_cancelled_in_its_gate_never_lands(project, tmp_path):
     released = threading.Event()
     project.create({"A": [makes("a")], "B": [makes("b", before=lambda: released.wait(120))]}, gate=gate)
     run = project.start("run")
-    until(lambda: list(tmp_path.glob("home/.cache/codex-worker/*/gate-*/*/x")))
+    until(lambda: list(tmp_path.glob("home/codex-worker-cache/*/gate-*/*/x")))
     project.cw("cancel", "A")
     (tmp_path / "go").touch()
     released.set()

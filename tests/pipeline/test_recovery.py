@@ -43,7 +43,7 @@ def test_a_kill_at_this_step_loses_and_repeats_nothing(project, tmp_path, monkey
 def test_half_done_work_goes_back_to_its_thread(project, home, ending):
     project.create({"A": [Turn("echo half > a; sleep 600"), Turn("echo rest >> a")]}, config="max_attempts = 1")
     run = project.start("run")
-    until(lambda: list(home.glob(".cache/codex-worker/*/worker-*/*/a")))
+    until(lambda: list(home.glob("codex-worker-cache/*/worker-*/*/a")))
     if ending == signal.SIGKILL:
         assert "already live" in project.cw("run", expect=2).stderr
     run.send_signal(ending)
@@ -59,7 +59,7 @@ def test_half_done_work_goes_back_to_its_thread(project, home, ending):
 def test_a_kill_during_a_gate_ends_the_gate_and_costs_no_turn(project, tmp_path):
     project.create({"A": [makes("a")]}, gate=f"test ! -e a -o -e {tmp_path}/go || {{ touch x; sleep 600; }}")
     run = project.start("run")
-    until(lambda: list(tmp_path.glob("home/.cache/codex-worker/*/gate-*/*/x")))
+    until(lambda: list(tmp_path.glob("home/codex-worker-cache/*/gate-*/*/x")))
     run.kill()
     until(lambda: not project.processes())
     (tmp_path / "go").touch()
@@ -116,7 +116,7 @@ def test_the_token_budget_stops_the_run_and_tokens_are_counted_once(project):
 def killed_in_mid_turn(project, home):
     project.create({"A": [Turn("echo half > a; sleep 600"), Turn("echo rest >> a")]})
     run = project.start("run")
-    until(lambda: [path for path in home.glob(".cache/codex-worker/*/worker-*/*/a") if path.read_text()])
+    until(lambda: [path for path in home.glob("codex-worker-cache/*/worker-*/*/a") if path.read_text()])
     run.kill()
     until(lambda: not project.processes())
 
@@ -135,7 +135,7 @@ def test_a_moved_repository_keeps_its_half_done_turn_and_clean_frees_its_old_wor
     project.run()
     assert project.read("a") == "half\nrest\n"
     project.cw("clean")
-    assert list(home.glob(".cache/codex-worker/*/worker-*/")) == []
+    assert list(home.glob("codex-worker-cache/*/worker-*/")) == []
 
 
 def test_work_that_git_cannot_store_is_moved_to_safety(project):

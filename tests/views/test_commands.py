@@ -256,7 +256,7 @@ def test_a_spent_budget_is_in_the_summary_with_a_command_that_resumes(project):
     assert "Stopped: The budget of 3,000 tokens is spent" in said
     project.cw(*re.search(r"pending tasks: codex-worker (.*)", said)[1].split())
     assert project.ticked() == ["T1", "T2"]
-    assert "1 task done in earlier runs" in project.cw("status").stdout
+    assert "2 done" in project.cw("status").stdout
 
 
 def test_the_question_about_a_task_outside_the_plan_is_asked_once(project):
