@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
-from codex_worker.screen.lexical import literals, words
+from codex_worker.screen.lexical import WORD, literals, words
 from codex_worker.screen.syntax import line_of, text_of
 from codex_worker.values import Finding
 
 _CHECK = r"(?i)assert|expect|should|require\.|\.(Error|Fatal)|\bif "
+_CALL = rf"\b({WORD})\("
 _RUST_MODULE = r"(?m)^[ \t]*(?:pub(?:\(\w+\))? )?mod (\w+);"
 
 
@@ -20,7 +21,9 @@ class DroppedTest:
     line: int
     title: str
     values: frozenset[str]
-    """The strings and numbers in its assertions."""
+    """The strings and numbers in its assertions. If they hold none, as when a table feeds them, all that it says."""
+    calls: frozenset[str]
+    """The functions that its assertions call."""
 
 
 def dropped_tests(edits: Sequence[Edit]) -> list[DroppedTest]:
@@ -28,8 +31,7 @@ def dropped_tests(edits: Sequence[Edit]) -> list[DroppedTest]:
     holders = list(filter(_may_hold_tests, edits))
     if not _has_fewer_tests(holders) or any(map(_may_remove_a_feature, edits)):
         return []
-    remaining = "\n".join(edit.after for edit in edits)
-    kept = {*literals(remaining), *words(remaining)}
+    kept = _terms("\n".join(edit.after for edit in edits))
     old_tests = (test for edit in holders for test in _old_tests(edit))
     return [test for test in old_tests if test.title not in kept and _is_half_gone(test.values, kept)]
 
@@ -53,9 +55,14 @@ def _may_remove_a_feature(edit: Edit) -> bool:
 def _old_tests(edit: Edit) -> Iterator[DroppedTest]:
     for node in edit.old_code.find("test"):
         title = text_of(node.field("name")) or next(iter(literals(node.text())), "")
-        checks = "\n".join(line for line in node.text().split("\n")[1:] if re.search(_CHECK, line))
-        values = frozenset(value for value in literals(checks) if "%" not in value)
-        yield DroppedTest(edit.path, line_of(node), title, values)
+        body = node.text().split("\n")[1:]
+        checks = "\n".join(line for line in body if re.search(_CHECK, line))
+        values = {value for value in literals(checks) if "%" not in value} or _terms("\n".join(body))
+        yield DroppedTest(edit.path, line_of(node), title, frozenset(values), frozenset(re.findall(_CALL, checks)))
+
+
+def _terms(code: str) -> set[str]:
+    return {*literals(code), *words(code)}
 
 
 def _is_half_gone(values: frozenset[str], kept: set[str]) -> bool:
@@ -67,9 +74,9 @@ def lost_test_findings(
 ) -> Iterator[Finding]:
     """`tests` holds tests of the base. One that the change leaves alone may show that a dropped one was a duplicate."""
     untouched = tests.keys() - {edit.path for edit in edits}
-    others = [set(literals(tests[path])) for path in untouched] if dropped else []
+    others = [_terms(tests[path]) for path in untouched] if dropped else []
     for test in dropped:
-        if not any(test.values <= values for values in others):
+        if not any(test.values | test.calls <= terms for terms in others):
             message = f"The test `{test.title}` is gone, and no other checks what it did."
             yield Finding(layer="structural", rule="lost-test", message=message, path=test.path, line=test.line)
     yield from _unlinked_modules([edit for edit in edits if edit.language == "rust"])

@@ -303,6 +303,23 @@ def test_a_duplicate_of_a_test_in_another_file_is_not_lost(change):
     assert change({"test_f.py": TWO_TESTS, "test_g.py": TWO_TESTS}, {"test_f.py": None}).places == []
 
 
+def test_the_same_values_in_a_test_of_another_function_make_no_duplicate(change):
+    before = {"test_f.py": TWO_TESTS, "test_g.py": TWO_TESTS.replace("f(", "g(")}
+    assert change(before, {"test_f.py": None}).rules == ["lost-test", "lost-test"]
+
+
+@pytest.mark.parametrize(
+    ("path", "test"),
+    [
+        ("test_f.py", "@parametrize('n, m', CASES)\ndef test_f(n, m):\n    assert f(n) == m\n"),
+        ("f.test.js", "test.each(cases)('f of %s', (n, m) => {\n  expect(f(n)).toBe(m);\n});\n"),
+        ("f_test.go", "package f\nfunc TestF(t *testing.T) {\n\tcases{{F(10), 20}}.validate(t)\n}\n"),
+    ],
+)
+def test_a_dropped_test_that_takes_its_values_from_a_table_is_a_finding(change, path, test):
+    assert change({path: test}, {path: None}).rules == ["lost-test"]
+
+
 def test_a_rust_module_that_is_no_longer_built_is_a_finding(change):
     before = {"src/lib.rs": "mod a;\nmod b;\n", "src/a.rs": "", "src/b.rs": ""}
     (finding,) = change(before, {"src/lib.rs": "", "src/b.rs": None}).seen.findings
