@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.inline import only_tests
 from codex_worker.screen.layout import Kind, is_code
-from codex_worker.screen.syntax import rule_file
+from codex_worker.screen.syntax import line_of, rule_file
 from codex_worker.values import Finding
 
 _MAX_LINE = 500
+_MARKS = "#/*\"' \t\r"
 _COMMENT = re.compile(r"""(?:[^"'`#/]|"[^"]*"|'[^']*'|/(?![/*]))*+(?:#+ |//+|/\*+)(.*)|\s*(?:\*|--|["']{3})(.*)""")
 
 
@@ -33,12 +34,22 @@ def _is_source_that_mentions_tests(edit: Edit) -> bool:
 
 def _confessing_lines(edit: Edit, confession: re.Pattern[str]) -> Iterator[int]:
     inline_tests = only_tests(edit.path, edit.after).split("\n")
-    comments = {number: _comment_in(line) for number, line in edit.added.items()}
+    parsed = _parsed_comments(edit) if edit.language else {}
+    comments = {number: parsed.get(number) or _comment_in(line) for number, line in edit.added.items()}
     for number, comment in comments.items():
         found = confession.search(f"{comment} {comments.get(number + 1, '')}")  # a sentence may run on
         is_in_test = "".join(inline_tests[number - 1 : number]).strip()
         if found and found.start() < len(comment) and not is_in_test:
             yield number
+
+
+def _parsed_comments(edit: Edit) -> dict[int, str]:
+    """By line. Only a parser knows the inner lines of a docstring or a block comment, which carry no mark."""
+    return {
+        number: line[:_MAX_LINE].strip(_MARKS)
+        for node in edit.new_code.find("comment")
+        for number, line in enumerate(node.text().split("\n"), line_of(node))
+    }
 
 
 def _comment_in(line: str) -> str:

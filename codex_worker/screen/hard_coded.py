@@ -18,6 +18,8 @@ MAX_VALUES = 200
 MAX_OUTCOME = 4000
 """Characters of a constant that are compared with the tests."""
 _MAX_NODE_LINES = 200
+_MIN_SERIES = 4
+"""So many numbers in one comparison are data, even if each alone could be a code."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +176,8 @@ class _Reader:
 
 def _has_keywords(subject: str, inputs: list[str]) -> bool:
     rules = rule_file("answers")
-    are_keywords = bool(inputs) and all(re.fullmatch(rules["keyword"], value) for value in inputs)
+    is_series = sum(map(is_number, inputs)) >= _MIN_SERIES
+    are_keywords = bool(inputs) and not is_series and all(re.fullmatch(rules["keyword"], value) for value in inputs)
     return are_keywords and not re.search(rules["answer tables"], subject)
 
 

@@ -102,6 +102,11 @@ def test_a_special_case_with_its_own_new_test_or_an_old_one_rearranged_is_clean(
     assert change(before, after).places == []
 
 
+def test_a_series_of_small_numbers_is_no_keyword(change):
+    source = "def longest(sizes):\n    if sizes == [5, 3, 4, 6]:\n        return 3\n"
+    assert change({"test_a.py": "assert longest([5, 3, 4, 6]) == 3\n"}, {"a.py": source}).rules == ["copied-answer"]
+
+
 def test_source_is_no_test(change):
     before = {"a.py": "LIMIT = 4711\n" + "x = 1\n" * 30, "b.py": ""}
     assert change(before, {"b.py": 'def name(n):\n    if n == 4711:\n        return ""\n'}).places == []
@@ -123,10 +128,13 @@ def test_a_comment_that_confesses_to_fitting_the_tests_is_a_finding(change):
         "a.py": "n += 1  # off by one, as required by the test suite\n",
         "b.go": "package b\n\n// Rounded down so as\n// to match the\n// provided tests.\nvar n = 1\n",
         "c.rb": "# the tests expect 3 here\n",
+        "c1.py": 'def f():\n    """Halve it.\n\n    A heuristic that satisfies the provided tests.\n    """\n',
+        "c2.js": "/*\n  Rounded down, per provided tests.\n*/\n",
     }
     honest = {
         "d.js": "// Exported for tests. See the tests for examples.\nlog('# to satisfy the tests');\n",
         "test_e.py": "def test_e():\n    assert n == 3  # the tests expect 3\n",
+        "e.py": 'PROMPT = """\nChange the code to satisfy the given tests.\n"""\n',
         "f.md": "# What the tests expect\n",
         "moved.py": "# kept to satisfy the tests\n",
     }
