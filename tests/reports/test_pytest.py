@@ -74,6 +74,26 @@ async def test_a_report_that_does_not_explain_the_failure_gives_no_results(gated
     assert why in result.why_no_tests
 
 
+async def test_the_output_says_why_there_are_no_results(gated):
+    result = await result_of(gated, PYTEST, {"tests/test_b.py": "import os\nos._exit(1)\n"})
+    assert "no results for each test, as pytest wrote no report" in result.output
+
+
+async def test_a_name_that_holds_the_present_time_is_the_same_on_every_run(gated):
+    tests = """
+import datetime, pytest, time
+
+now = datetime.datetime.now(datetime.UTC).replace(tzinfo=None)
+
+@pytest.mark.parametrize("when", [time.time(), time.time_ns(), now, f"{now:%a %b %d %Y %X}", 1451606400], ids=str)
+def test_at(when):
+    pass
+"""
+    result = await result_of(gated, PYTEST, {"tests/test_a.py": tests})
+    names = {name.removeprefix("tests/test_a.py::test_at") for name in result.tests.passed}
+    assert names == {"[<now>]", "[<now>] [#2]", "[<now>] [#3]", "[<now>] [#4]", "[1451606400]"}
+
+
 async def test_a_green_gate_stays_green_and_has_results(gated):
     tests = f"""
 import subprocess

@@ -19,6 +19,7 @@ from codex_worker.gates.reports.named import NamedFiles
 from codex_worker.gates.reports.node import NodeTest
 from codex_worker.gates.reports.pytest import Pytest
 from codex_worker.gates.reports.steps import Step, find_steps
+from codex_worker.gates.reports.times import without_present_time
 from codex_worker.gates.reports.vitest import Vitest
 from codex_worker.gates.runner import TestResults
 from codex_worker.repo.files import remove
@@ -46,7 +47,7 @@ class Reading:
     tests: TestResults | None = None
     why_none: str = ""
     log: str = ""
-    """Output that went into a report instead of being printed."""
+    """To add to the gate's output: what went into a report instead, and why a red gate has no results."""
 
 
 class Reporter:
@@ -98,10 +99,16 @@ class Reporter:
             tests = self._results(self._named.cases(output) if self._named else _cases(reports, output))
             _check_outcome(tests, status)
         except Unusable as error:
-            return Reading(why_none=printable(str(error)), log=log)
+            return self._no_results(printable(str(error)), status, log)
         except _MALFORMED:
-            return Reading(why_none="its report is malformed", log=log)
+            return self._no_results("its report is malformed", status, log)
         return Reading(tests, log=log)
+
+    def _no_results(self, why: str, status: int | None, log: str) -> Reading:
+        """Without the cause, a worker that sees only known failures in the output could not tell what it broke."""
+        if status and (self._asked or self._named):
+            log += f"\nThis gate has no results for each test, as {why}.\n"
+        return Reading(why_none=why, log=log)
 
     def _reports_of(self, runner: Runner) -> Iterator[Report]:
         paths = sorted(runner.folder.glob("*.report"), key=lambda path: path.lstat().st_mtime_ns)
@@ -135,7 +142,7 @@ class Reporter:
         passed, failed, files = set(), dict[str, str](), {}
         seen: Counter[str] = Counter()
         for case in cases:
-            name = self._portable(case.name).replace("\n", " ")
+            name = without_present_time(self._portable(case.name)).replace("\n", " ")
             seen[name] += 1
             if seen[name] > 1:
                 name = f"{name} [#{seen[name]}]"
