@@ -10,6 +10,7 @@ from codex_worker.config import Config
 from codex_worker.errors import SetupError
 from codex_worker.gates.cluster import open_cluster
 from codex_worker.repo.repository import Repository
+from codex_worker.store import Store
 from tests.project import makes
 
 COMMAND = "import sys; {}; from codex_worker.cli import main; main()"
@@ -37,6 +38,14 @@ def test_a_missing_extra_is_named_and_nothing_begins(project):
         done = command(project, "sys.modules['ray'] = None", "run", f"--cluster=127.0.0.1:{closed.getsockname()[1]}")
     assert (done.returncode, "codex-worker[ray]" in done.stderr) == (2, True), done.stderr
     assert not project.turns("a") and not project.git("status", "--porcelain")
+
+
+def test_a_second_run_is_refused_before_it_turns_to_the_cluster(project):
+    project.create({"a": [makes("a.txt")]}, gate="true")
+    with Store(Repository.locate(project.root).state_dir, create=True) as store, store.lock():
+        refused = project.cw("run", "--cluster=no-address", expect=2).stderr
+    assert "already live" in refused
+    assert "not a Ray address" in project.cw("run", "--cluster=no-address", expect=2).stderr
 
 
 @pytest.mark.anyio
