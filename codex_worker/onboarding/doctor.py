@@ -83,17 +83,27 @@ async def _examine_project(repo: Repository, config: Config, notes: Notes) -> li
 
 
 def _describe_gates(checkout: Checkout, config: Config, gates: list[Gate], notes: Notes) -> None:
-    if gates:
-        listing = "\n".join(f"{gate.name}: {gate.run}" for gate in gates)
-        notes.say("ok", "Detected gates" if config.gates is None else "Gates", listing)
-    elif config.gates is None:
-        notes.say("note", "No code yet", "Gates are detected as tasks bring them. Code that none covers is held.")
+    if config.gates is None:
+        _describe_detected(checkout, gates, notes)
+    elif gates:
+        notes.say("ok", "Gates", _listing(gates))
     else:
         notes.say("note", "No gates: all changes land")
-    if config.gates is None and gates and not any(gate.name.startswith("test") for gate in gates):
+
+
+def _describe_detected(checkout: Checkout, gates: list[Gate], notes: Notes) -> None:
+    if not gates:
+        notes.say("note", "No code yet", "Gates are detected as tasks bring them. Code that none covers is held.")
+        return
+    notes.say("ok", "Detected gates", _listing(gates))
+    if not any(gate.name.startswith("test") for gate in gates):
         notes.say("note", "No gate runs tests", f"If the project has some, list all gates in {FILE_NAME}.")
-    if config.gates is None and (ungated := detect(checkout).ungated):
+    if ungated := detect(checkout).ungated:
         notes.say("note", f"No gate covers {summarise(ungated)}", f"To check them too, list all gates in {FILE_NAME}.")
+
+
+def _listing(gates: list[Gate]) -> str:
+    return "\n".join(f"{gate.name}: {gate.run}" for gate in gates)
 
 
 def _check_lock_tools(checkout: Checkout, notes: Notes) -> None:

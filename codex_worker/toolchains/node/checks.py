@@ -55,9 +55,7 @@ class Checks:
     def detect(self, *, for_one_commit: bool = False) -> dict[Kind, str]:
         if not (self._package.manifest or self._members):
             return {}
-        checks = {kind: command for kind, names in SCRIPTS.items() if (command := self._first_of(names))}
-        if "test" not in checks and (test := self._bare_test_runner()):
-            checks["test"] = test
+        checks = self._declared()
         if self._needs_build(checks) and (build := self._build()):
             checks.setdefault(*build)
         if len(checks) > 1 and self._has_no_tests_yet():
@@ -77,6 +75,12 @@ class Checks:
         if program in MANAGERS.values() and (script := self._script_in(rest)):
             return self._recognise_script(script, words)
         return self._recognise_tool(rest)
+
+    def _declared(self) -> dict[Kind, str]:
+        checks = {kind: command for kind, names in SCRIPTS.items() if (command := self._first_of(names))}
+        if "test" not in checks and (test := self._bare_test_runner()):
+            checks["test"] = test
+        return checks
 
     def _recognise_tool(self, arguments: list[str]) -> tuple[Kind, str] | None:
         command = list(dropwhile(lambda word: word in ("exec", "run", "x") or word.startswith("-"), arguments))
