@@ -14,7 +14,7 @@ from codex_worker.toolchains.reading import text_of
 from codex_worker.toolchains.site import Provided, Site
 from codex_worker.toolchains.tree import Tree, named
 
-Kind = Literal["format", "lint", "build", "types", "check", "test"]
+Kind = Literal["generate", "format", "lint", "build", "types", "check", "test"]
 """The kinds of gate, in the order in which they run."""
 
 SYNTAX_ERROR = b") broken on purpose (\n"
@@ -104,6 +104,10 @@ class Toolchain:
         """The gate for a command that CI runs in a folder, if that is a check that can run here."""
         kind = kind_by_prefix(self.ci_checks, words)
         return (kind, shlex.join(words)) if kind and shutil.which(words[0]) else None
+
+    def generator(self, folder: Path) -> str | None:
+        """The command with which an install of the project in a folder generates code from its sources."""
+        return None
 
     def junit(self, command: str) -> list[str]:
         """Globs for the JUnit files of one of its checks, where those tell all that the command's status does."""

@@ -142,6 +142,23 @@ def test_checks_that_no_script_is_named_for(checkout, files, expected):
 RUBY = {f"lib/part{number}.rb": "" for number in range(3)} | {"package.json": package({"test": "jest"}), "a.js": ""}
 
 
+@pytest.mark.parametrize(
+    ("hooks", "expected"),
+    [
+        ({"postinstall": "nuxt prepare", "prepare": "husky"}, ["npx --no -- nuxt prepare"]),
+        ({"prepare": "simple-git-hooks && npx svelte-kit sync || echo ''"}, ["npx --no -- svelte-kit sync"]),
+        ({"postinstall": "prisma generate; patch-package; playwright install; pnpm sync"}, []),
+    ],
+)
+def test_code_that_an_install_generates_is_generated_before_the_checks(checkout, hooks, expected):
+    files = {"package.json": package(SCRIPTS | hooks), CI: workflow("npm run lint", "npm test")}
+    assert commands(checkout, files) == [*expected, "npm run lint", "npm test"]
+
+
+def test_a_generator_is_no_check_by_itself(checkout):
+    assert commands(checkout, {"package.json": package({"postinstall": "nuxt prepare"}), "a.js": ""}) == []
+
+
 def test_a_gate_covers_only_its_own_language(checkout):
     with pytest.raises(SetupError, match=r"3 ruby files \(lib/\)"):
         chosen(checkout, RUBY | {"Makefile": "test:\n\tnpm test\n"})

@@ -28,7 +28,8 @@ def find_checks(tree: Tree, toolchains: Sequence[Toolchain], code: dict[str, lis
         checks += [check for check in _from_manifests(toolchain) if not _is_left_to(ci, check)]
     checks += list(_from_makefile(tree, code, checks, kinds=["test"] if ci else list(make.TARGETS)))
     order = get_args(Kind)
-    return sorted(checks, key=lambda check: 0 if check in ci and check.kind != "test" else order.index(check.kind))
+    checks.sort(key=lambda check: 0 if check in ci and check.kind != "test" else order.index(check.kind))
+    return [*_generators(toolchains, checks), *checks]
 
 
 def _from_ci(tree: Tree, toolchains: Sequence[Toolchain]) -> list[Check]:
@@ -56,6 +57,16 @@ def _from_manifests(toolchain: Toolchain) -> Iterator[Check]:
         for kind, command in found[folder].items():
             if kind not in above:
                 yield Check.of(toolchain, folder, kind, command)
+
+
+def _generators(toolchains: Sequence[Toolchain], checks: list[Check]) -> Iterator[Check]:
+    """Borrowing runs no install, so the code that one would generate for the checks is missing or stale."""
+    for toolchain in toolchains:
+        tree = toolchain.tree
+        checked = [check.folder for check in checks if check.covers(toolchain.name)]
+        for home in filter(tree.is_main, toolchain.homes(tree)):
+            if any(map(home.is_relative_to, checked)) and (command := toolchain.generator(home)):
+                yield Check.of(toolchain, home, "generate", command)
 
 
 def _is_left_to(ci: Sequence[Check], check: Check) -> bool:

@@ -31,6 +31,8 @@ _TEST_FILES = [f"*.{word}.{suffix}" for word in ("test", "spec") for suffix in (
 _SOURCE_FILES = ("*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts")
 _LOOKS_LIKE_A_TEST = re.compile(r"(?i)(?:^|[/._-])(?:test|spec)s?(?:[._-]|/(?!setup\.))")
 _TYPE_CHECKERS = re.compile(r"\b(?:tsc|tsgo|svelte-check|astro check)\b")
+# Prisma's client is made with the install, as it depends on the schema alone.
+_GENERATOR = re.compile(r"(?:npx +)?(?!prisma )(\w[\w-]* +(?:prepare|sync|typegen|codegen|generate)(?: +[\w./=-]+)*)")
 _OWN_COMMANDS = {"install", "i", "ci", "add", "audit", "pack", "publish", "version", "config", "dlx", "link", "update"}
 _RUN_TOOL = {"npm": "npx --no --", "pnpm": "pnpm exec", "yarn": "yarn run", "bun": "bun run"}
 # `next build` also fetches fonts and renders pages, which takes the network and the deployment's variables.
@@ -75,6 +77,13 @@ class Checks:
         if program in MANAGERS.values() and (script := self._script_in(rest)):
             return self._recognise_script(script, words)
         return self._recognise_tool(rest)
+
+    def generator(self) -> str | None:
+        """Such as `nuxt prepare`. The rest of an install's hooks set up git hooks, patch packages or download."""
+        hooks = ";".join(self._package.scripts.get(name, "") for name in ("postinstall", "prepare"))
+        found = (_GENERATOR.fullmatch(command.strip()) for command in re.split(r"[;&|]+", hooks))
+        commands = [each[1] for each in found if each and each[1].split()[0] not in MANAGERS.values()]
+        return " && ".join(f"{_RUN_TOOL[self._manager]} {command}" for command in commands) or None
 
     def _declared(self) -> dict[Kind, str]:
         checks = {kind: command for kind, names in SCRIPTS.items() if (command := self._first_of(names))}

@@ -96,6 +96,9 @@ class Node(Toolchain):
     def recognise(self, folder: Path, words: list[str]) -> tuple[Kind, str] | None:
         return Checks(self.tree, folder).recognise(words)
 
+    def generator(self, folder: Path) -> str | None:
+        return Checks(self.tree, folder).generator()
+
     def is_tested_apart(self, folder: Path) -> bool:
         return Package(self.tree.root / folder).is_locked and bool(self.detect(folder).keys() - {"format", "lint"})
 
