@@ -60,6 +60,8 @@ class Dependencies:
         self._pool = WorktreePool(self._repo, "lock")
         self._locking = anyio.Lock()
         self._results: dict[str, dict[str, Blob | None]] = {}
+        self._made_from: dict[Blob | None, set[Blob | None]] = {}
+        """For each file that a package manager wrote in this run, what it replaced, however many steps back."""
 
     async def lock(self, base: str, commit: str) -> Locked:
         """The tree of `commit`, with the lock files up to date of each project that it changed since `base`."""
@@ -84,6 +86,12 @@ class Dependencies:
             return Merged(await self._repo.tree_of(await self._relock(settled, edits)))
         except (ValueError, RecursionError, _CannotLock):
             return merged
+
+    async def untouched_lock_files(self, base: str, commit: str) -> list[FileChange]:
+        """The lock files that only their own tools have changed since `base`. They follow from the manifests."""
+        changes = await self._repo.changes(base, commit)
+        locks = (change for change in changes if Path(change.path).name in _LOCK_FILES)
+        return [change for change in locks if change.old in self._made_from.get(change.new, ())]
 
     async def _read(self, changes: list[FileChange]) -> tuple[list[_Edit], tuple[str, ...]]:
         """The edits that bear on a lock file, and the packages that they add."""
@@ -158,7 +166,10 @@ class Dependencies:
                     raise _CannotLock(excerpt(f"{shell.log.text()}\nCould not update {lock}. {note}".strip()))
             snapshot = await worktree.snapshot()
         changes = await self._repo.changes(commit, snapshot.tree)
-        return {change.path: change.new for change in changes if _toolchain_of(change.path) and change.new}
+        written = [change for change in changes if _toolchain_of(change.path) and change.new]
+        for change in written:
+            self._made_from.setdefault(change.new, set()).update([change.old, *self._made_from.get(change.old, ())])
+        return {change.path: change.new for change in written}
 
 
 def update_commands(paths: Iterable[str]) -> list[str]:

@@ -127,7 +127,7 @@ def assemble(project: Project, services: Services, runner: GateRunner, state: Ru
     screening = Screening(repo, screen, stacker, packages, task_gates, policy, prompts, tasks, ticks.places.in_commits)
     checks = Checks(blame, Replays(screen, blame), rules, merger, stacker, packages, send_backs)
     reviewer_provider = provider if config.review == "codex" else Provider(breaker("reviewer"), is_logged_in)
-    reviewing = Reviewing(repo, services.reviews, policy, reviewer_provider, budget, state, prompts)
+    reviewing = Reviewing(repo, services.reviews, policy, reviewer_provider, budget, state, prompts, packages)
 
     dispatcher = Dispatcher(
         repo=repo,

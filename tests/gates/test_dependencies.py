@@ -9,6 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codex_worker.gates import Dependencies, update_commands
+from codex_worker.repo.repository import FILE, Blob
+from codex_worker.review.models import MAX_DIFF_CHARACTERS
+from codex_worker.testing import Turn
 from codex_worker.toolchains import Node, Python
 
 pytestmark = pytest.mark.anyio
@@ -18,7 +21,7 @@ import json, os, sys
 wanted = json.load(open("package.json")).get("dependencies", {})
 if "absent" in wanted:
     sys.exit(f"404 absent, token={os.environ.get('NPM_TOKEN')}, {open(os.environ['NPM_CONFIG_USERCONFIG']).read()!r}")
-open("package-lock.json", "w").write(" ".join(wanted))
+open("package-lock.json", "w").write(" ".join(wanted) + "\\nlong" * 80_000 * ("big" in wanted))
 open("npm-debug.log", "w")
 """
 
@@ -161,3 +164,29 @@ def test_the_user_is_told_how_to_update_their_checkout():
         "cd ./x && uv sync",
         "cd './my api' && pip install -r requirements/dev.txt",
     ]
+
+
+async def test_a_lock_file_counts_as_untouched_only_while_no_worker_has_edited_it(gated):
+    base = gated.commit({"package.json": package("a"), "package-lock.json": "a"})
+    repo, environment = await gated.environment()
+    dependencies = Dependencies(environment)
+
+    async def turn(parent, files):
+        blobs = {name: Blob(FILE, await repo.write(text.encode())) for name, text in files.items()}
+        work = await repo.overlay(parent, blobs, "Work")
+        locked = await repo.scratch_commit((await dependencies.lock(base, work)).tree, base, "Locked")
+        return locked, [change.path for change in await dependencies.untouched_lock_files(base, locked)]
+
+    first, untouched = await turn(base, {"package.json": package("a", "b")})
+    assert untouched == ["package-lock.json"]
+    assert (await turn(first, {"package.json": package("a", "b", "c")}))[1] == ["package-lock.json"]
+    assert (await turn(first, {"package.json": package("a", "d"), "package-lock.json": "by hand"}))[1] == []
+
+
+@pytest.mark.slow
+def test_a_long_lock_file_does_not_keep_a_change_from_its_reviewer(project):
+    settings = 'review = "codex"\n[[gates]]\nname = "test"\nrun = "true"\n'
+    project.commit({"AGENTS.md": "Keep it green.\n", "codex-worker.toml": settings, "package.json": package()})
+    project.model.script["<task>"] = [Turn(f"echo '{package('big')}' > package.json")]
+    project.cw("run", "--task", "Do <task>")
+    assert len(project.read("package-lock.json")) > MAX_DIFF_CHARACTERS

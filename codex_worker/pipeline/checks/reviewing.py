@@ -8,6 +8,7 @@ import anyio
 from codex_worker.briefing.prompts import Prompts
 from codex_worker.config import Config
 from codex_worker.events import Reviewed
+from codex_worker.gates import Dependencies
 from codex_worker.options import RunOptions
 from codex_worker.pipeline.budget import Budget
 from codex_worker.pipeline.provider import Provider, backoff, is_providers
@@ -20,6 +21,8 @@ from codex_worker.records import Key, TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.review import ReviewRequest, Reviews, Verdict
 from codex_worker.review.diffs import changes_since, review_diff
+from codex_worker.review.models import MAX_DIFF_CHARACTERS
+from codex_worker.text import one_line
 from codex_worker.values import Finding, Usage
 
 MAX_UNUSABLE_ANSWERS = 2
@@ -76,6 +79,7 @@ class Reviewing:
     budget: Budget
     state: RunState
     prompts: Prompts
+    packages: Dependencies
 
     async def run(self, task: ActiveTask) -> on.TaskEvent | None:
         record, work, screened = task.record, task.record.work, task.progress.screened
@@ -128,7 +132,7 @@ class Reviewing:
             task=task.assignment.task,
             base=base,
             commit=commit,
-            diff=await review_diff(self.repo, base, commit),
+            diff=await self._diff(base, commit),
             answer=record.account,
             findings=findings,
             claim=record.work.claim,
@@ -137,6 +141,15 @@ class Reviewing:
             changes_since=await changes_since(self.repo, record.rounds[-1], base, commit) if record.rounds else "",
             base_failures=self.state.run.base_failures,
         )
+
+    async def _diff(self, base: str, commit: str) -> str:
+        """A new project's lock file alone can be more than a model is shown. One that no worker wrote is only named."""
+        whole = await review_diff(self.repo, base, commit)
+        if not self.reviews.by_model or len(whole) <= MAX_DIFF_CHARACTERS:
+            return whole
+        locks = {change.path: change.old for change in await self.packages.untouched_lock_files(base, commit)}
+        rest = await review_diff(self.repo, base, await self.repo.edited_tree(commit, locks))
+        return "".join(f"Not shown, as the package manager alone wrote it: {one_line(path)}\n" for path in locks) + rest
 
     async def _ask(self, key: Key, request: ReviewRequest) -> Verdict:
         """A model is asked again after an error of its provider, and once after an answer that is of no use."""
