@@ -6,6 +6,7 @@ from datetime import datetime
 
 from codex_worker.clock import time_limit
 from codex_worker.errors import GitError
+from codex_worker.repo.changelogs import keep_both_entries
 from codex_worker.repo.git import CommandFailed, Git, failure
 from codex_worker.repo.repository import Commit, Merged, Repository
 from codex_worker.text import one_line
@@ -90,7 +91,8 @@ async def _merge_trees(repo: Repository, base: str, ours: Commit, theirs: Commit
         return Merged(tree)
     notes = notes.replace(their_side, "their version").replace(our_side, "your version")
     messages = [note.strip() for note in notes.split("\0") if note.startswith("CONFLICT") and ":" in note]
-    return Merged(tree, frozenset(paths or ["."]), tuple(messages))
+    conflicted = Merged(tree, frozenset(paths or ["."]), tuple(messages))
+    return await keep_both_entries(repo, conflicted, base, ours.id, theirs.id)
 
 
 def _descends_from(repo: Repository, commit: Commit | None, base: str, *, avoiding: str) -> bool:

@@ -162,3 +162,27 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+async def merged_sides(checkout, base, theirs, ours):
+    start = checkout.commit(base)
+    onto = checkout.commit(theirs)
+    checkout.git("reset", "-q", "--hard", start)
+    return await merge(await Repository.open(checkout.root), start, checkout.commit(ours), onto)
+
+
+async def test_entries_that_both_sides_add_to_a_changelog_are_both_kept(checkout):
+    def side(entry):
+        return {"docs/History.md": f"# Log\n\n## Next\n\n- {entry}\n\n## 1.0\n", "code": entry}
+
+    merged = await merged_sides(checkout, {"docs/History.md": "# Log\n\n## 1.0\n", "code": ""}, side("a"), side("b"))
+    assert checkout.git("show", f"{merged.tree}:docs/History.md") == "# Log\n\n## Next\n\n- a\n- b\n\n## 1.0"
+    assert (merged.conflicts, len(merged.messages)) == ({"code"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "ours"), [("CHANGELOG.md", "- reworded\n- b\n"), ("CHANGELOG.md", None), ("history.py", "- old\n- b\n")]
+)
+async def test_an_edit_of_a_changelogs_lines_and_additions_to_code_still_conflict(checkout, path, ours):
+    merged = await merged_sides(checkout, {path: "- old\n"}, {path: "- old\n- a\n"}, {path: ours})
+    assert merged.conflicts == {path}

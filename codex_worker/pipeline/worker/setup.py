@@ -106,7 +106,10 @@ class TurnSetup:
     async def _gained(self, work: Work | None, base: str) -> tuple[str, ...]:
         if not work or await self._repo.tree_of(work.base) == await self._repo.tree_of(base):
             return ()
-        return tuple(await subjects(self._repo, work.base, base))
+        gained = await subjects(self._repo, work.base, base)
+        # A dependency that it was built on may have landed since, as another commit with that title in its subject.
+        had = [title.lower() for title in await subjects(self._repo, base, work.base)]
+        return tuple(subject for subject in gained if not any(title in subject.lower() for title in had))
 
     def _answers(self, assignment: Assignment) -> dict[str, str]:
         """What the workers of its dependencies reported. An inferred order may name very many."""
