@@ -22,6 +22,9 @@ from codex_worker.pipeline.worker.saving import keep_under_new_key
 from codex_worker.plan import Plan
 from codex_worker.records import Key, RunRecord, TaskRecord
 
+Needs = dict[Key, Collection[Dependency]]
+"""For each task that the run takes, its dependencies, in the run or not."""
+
 
 @dataclass
 class Admission:
@@ -44,21 +47,10 @@ class Admission:
         self._selections[options] = {assignment.key for assignment in assignments}
         self._takes_new_tasks = not (earlier or options.tasks or options.task)
         await self._admit(plan, assignments)
-
-        # A run that is resumed keeps its finished tasks in the summary, and their `Verify:` commands in force.
         resumed = earlier or self._cut_short()
-        finished = []
-        for record in filter(None, map(state.store.task, resumed.keys if resumed else ())):
-            if record.state == "done":
-                state.enter(record)
-                finished.append(record)
-        state.keep_in_order([*(resumed.keys if resumed else ()), *self.tasks])
         if resumed:
-            carried = replace(state.run, flaky=resumed.flaky, update_commands=resumed.update_commands)
-            state.save_run(replace(carried, pull_request=resumed.pull_request))
-        waived = {command for record in finished for command in record.waived}
-        commands = {command for record in finished for command in record.verify} - waived
-        self.dispatcher.merger.queue.require(self.task_gates.verifying(commands))
+            self._carry_over(resumed)
+        state.keep_in_order([*(resumed.keys if resumed else ()), *self.tasks])
         return plan
 
     async def follow_plan(self) -> None:
@@ -100,6 +92,19 @@ class Admission:
             self.tasks.changed(*self.tasks)
             self.dispatcher.merger.wake()
 
+    def _carry_over(self, resumed: RunRecord) -> None:
+        """Its finished tasks stay in the summary, and their `Verify:` commands in force."""
+        state = self.state
+        records = filter(None, map(state.store.task, resumed.keys))
+        finished = [record for record in records if record.state == "done"]
+        for record in finished:
+            state.enter(record)
+        carried = replace(state.run, flaky=resumed.flaky, update_commands=resumed.update_commands)
+        state.save_run(replace(carried, pull_request=resumed.pull_request))
+        waived = {command for record in finished for command in record.waived}
+        commands = {command for record in finished for command in record.verify} - waived
+        self.dispatcher.merger.queue.require(self.task_gates.verifying(commands))
+
     def _cut_short(self) -> RunRecord | None:
         """The run before this one, if it died or was stopped, and this is the same command."""
         run = self.state.run
@@ -122,11 +127,17 @@ class Admission:
 
     def _retitled(self, plan: Plan | None) -> dict[Key, Key]:
         """A new title gives a task a new key. Returns the old key of each, known by its id."""
-        planned = {self.project.key_of(task): task.id for task in plan.tasks if task.open} if plan else {}
-        listed = {self.project.key_of(task) for task in plan.tasks} if plan else set()
+        if not plan:
+            return {}
+        listed = {self.project.key_of(task): task for task in plan.tasks}
+        vanished = self._unfinished_outside(listed)
+        new = ((key, task) for key, task in listed.items() if task.open and key not in self.tasks)
+        return {key: vanished[task.id] for key, task in new if task.id in vanished}
+
+    def _unfinished_outside(self, listed: Collection[Key]) -> dict[str, Key]:
+        """By id, the run's unfinished tasks that came from the plan and are no longer in it."""
         unfinished = (task for task in self.tasks.values() if task.assignment.plan and task.record.state != "done")
-        vanished = {task.record.id: task.key for task in unfinished if task.key not in listed}
-        return {key: vanished[name] for key, name in planned.items() if name in vanished and key not in self.tasks}
+        return {task.record.id: task.key for task in unfinished if task.key not in listed}
 
     async def _take_over(self, assignment: Assignment, old_key: Key) -> TaskRecord:
         """The record of a task that was retitled, under its new key."""
@@ -138,30 +149,43 @@ class Admission:
         """Make these the run's tasks, each from where the store says it is."""
         state, project = self.state, self.project
         identities = Identities(project, state.store, plan, await self.ticks.branch_plan(project.start))
+        joining = await self._joining(assignments, identities)
+        records = state.records | joining
+        needs = {each.key: _needs(each, records[each.key]) for each in assignments}
+        standings = await self._outside_standings(needs, plan, identities)
+
+        leaving = [key for key in self.tasks if key not in needs]
+        retitled = {new: old for new, old in self._retitled(plan).items() if new in needs}
+        async with self.dispatcher.suspended(leaving), self.dispatcher.merger.lander.lock:
+            for assignment in assignments:
+                if old_key := retitled.get(assignment.key):
+                    joining[assignment.key] = await self._take_over(assignment, old_key)
+            with self.tasks.batch(), state.store.transaction():
+                self._update_records(assignments, joining, leaving)
+                for old_key in retitled.values():
+                    state.store.forget(old_key)
+                self._replace_tasks(assignments, needs, standings)
+
+    async def _joining(self, assignments: list[Assignment], identities: Identities) -> dict[Key, TaskRecord]:
+        """The records of those that are not in the run yet."""
+        state = self.state
         joining: dict[Key, TaskRecord] = {}
         reopened: set[Key] = set()
         for assignment in assignments:
             if assignment.key not in state.records or _was_reworded_since_done(state[assignment.key], assignment):
                 record = joining[assignment.key] = await identities.record_for(assignment, reopened)
-                reopened.update([record.key] if record.state != "done" else [])
-        records = state.records | joining
-        keys = {assignment.key for assignment in assignments}
-        needs = {each.key: _needs(each, records[each.key]) for each in assignments}
-        outside = {each.key: each for needed in needs.values() for each in needed if each.key not in keys}
-        standings = {key: await self._standing(each, plan, identities) for key, each in outside.items()}
+                if record.state != "done":
+                    reopened.add(record.key)
+        return joining
 
-        leaving = [key for key in self.tasks if key not in keys]
-        retitled = self._retitled(plan)
-        async with self.dispatcher.suspended(leaving), self.dispatcher.merger.lander.lock:
-            for assignment in (each for each in assignments if each.key in retitled):
-                joining[assignment.key] = await self._take_over(assignment, retitled[assignment.key])
-            with self.tasks.batch(), state.store.transaction():
-                self._update_records(assignments, joining, leaving)
-                for new_key in retitled.keys() & keys:
-                    state.store.forget(retitled[new_key])
-                tasks = [self._active(each, needs[each.key], standings) for each in assignments]
-                edges = {key: tuple(each.key for each in needed if each.key in keys) for key, needed in needs.items()}
-                self.tasks.replace_all(tasks, edges)
+    async def _outside_standings(self, needs: Needs, plan: Plan | None, identities: Identities) -> dict[Key, Standing]:
+        outside = {each.key: each for needed in needs.values() for each in needed if each.key not in needs}
+        return {key: await self._standing(each, plan, identities) for key, each in outside.items()}
+
+    def _replace_tasks(self, assignments: list[Assignment], needs: Needs, standings: dict[Key, Standing]) -> None:
+        tasks = [self._active(each, needs[each.key], standings) for each in assignments]
+        edges = {key: tuple(each.key for each in needed if each.key in needs) for key, needed in needs.items()}
+        self.tasks.replace_all(tasks, edges)
 
     def _update_records(
         self, assignments: list[Assignment], joining: dict[Key, TaskRecord], leaving: list[Key]

@@ -179,7 +179,11 @@ def _announce(project: Project, state: RunState, plan: Plan | None, slots: int, 
         window = UsageWindow(used_percent=status.window.used_percent, resets_at=status.window.resets_at)
         state.save_run(replace(state.run, usage_window=window))
         state.emit(UsageWindowChanged(window=window))
-    if config.gates is None:
+    _tell_of_setup(project, state, plan)
+
+
+def _tell_of_setup(project: Project, state: RunState, plan: Plan | None) -> None:
+    if project.config.gates is None:
         detected = "; ".join(f"{gate.name}: {gate.run}" for gate in project.gates)
         no_code = "There is no code yet, so gates are detected on each change."
         state.emit(Notice(text=f"Detected gates. {detected}" if detected else no_code))

@@ -4,7 +4,7 @@ from codex_worker.pipeline.preflight import Project
 from codex_worker.pipeline.state import RunState
 from codex_worker.pipeline.task.identity import Identities
 from codex_worker.publish import PullRequest, Summary, TaskSummary
-from codex_worker.records import TaskRecord
+from codex_worker.records import TaskRecord, Work
 
 
 async def publish(pull_request: PullRequest, project: Project, state: RunState, commit: str) -> str | None:
@@ -25,10 +25,16 @@ async def publish(pull_request: PullRequest, project: Project, state: RunState, 
 
 def _summary(record: TaskRecord) -> TaskSummary:
     work = record.work
-    checks = [line.removesuffix(" passed") for line in work.gates if line.endswith(" passed")] if work else []
-    if work and work.approved and record.approval == work.commit:
-        checks.append("the project manager's approval")
-    elif work and work.approved and record.begun_under not in (None, "none"):
-        checks.append("review")
+    checks = _checks(record, work) if work else ()
     cleared = tuple(map(str, work.screened)) if work and work.approved else ()
-    return TaskSummary(record.id, record.title, record.state, record.landed, record.detail, tuple(checks), cleared)
+    return TaskSummary(record.id, record.title, record.state, record.landed, record.detail, checks, cleared)
+
+
+def _checks(record: TaskRecord, work: Work) -> tuple[str, ...]:
+    """What the work has passed."""
+    checks = [line.removesuffix(" passed") for line in work.gates if line.endswith(" passed")]
+    if work.approved and record.approval == work.commit:
+        checks.append("the project manager's approval")
+    elif work.approved and record.begun_under not in (None, "none"):
+        checks.append("review")
+    return tuple(checks)

@@ -82,14 +82,7 @@ class Claude:
         return claude
 
     async def review(self, folder: Path, prompt: str, reply: Reply, *, model: str | None, effort: str | None) -> None:
-        argv = [str(self.path), *_HEADLESS, *_READ_ONLY, *_UNCONFIGURED, "--json-schema", json.dumps(answer_schema())]
-        if model:
-            argv.append(f"--model={model}")
-        if effort:
-            argv.append(f"--effort={effort}")
-        # --restricted skips the user's own settings too, where their provider, key helper and model may be.
-        if (settings := claude_home() / "settings.json").is_file():
-            argv.append(f"--settings={settings}")
+        argv = self._review_command(model, effort)
         prompt_bytes = prompt.encode(errors="replace")
         done = await processes.run(argv, cwd=folder, env=os.environ, input=prompt_bytes, separate_errors=True)
         try:
@@ -104,6 +97,17 @@ class Claude:
                 reply.fault = Fault("outage", one_line(reply.failure, 500))
         elif reply.answer is None:
             reply.failure = f"Claude Code answered in prose: {result.result}"
+
+    def _review_command(self, model: str | None, effort: str | None) -> list[str]:
+        argv = [str(self.path), *_HEADLESS, *_READ_ONLY, *_UNCONFIGURED, "--json-schema", json.dumps(answer_schema())]
+        if model:
+            argv.append(f"--model={model}")
+        if effort:
+            argv.append(f"--effort={effort}")
+        # --restricted skips the user's own settings too, where their provider, key helper and model may be.
+        if (settings := claude_home() / "settings.json").is_file():
+            argv.append(f"--settings={settings}")
+        return argv
 
 
 def _ask(path: Path, *words: str) -> str:

@@ -41,10 +41,7 @@ def weigh(reply: Reply, screened: Sequence[Finding]) -> Verdict:
 
     reasons = {entry.finding: entry.reason for entry in review.cleared if screened[entry.finding].clearable}
     standing = [finding for number, finding in enumerate(screened) if number not in reasons]
-    remarks = [
-        _finding(remark.severity, remark.message, remark.path, remark.line)
-        for remark in sorted(review.findings, key=lambda remark: _GRAVITY.index(remark.severity))[:MAX_REMARKS]
-    ]
+    remarks = _gravest_first(review)
     # A waiver stays on record, for whoever reads the run later.
     waivers = [_finding("cleared", why, screened[n].path, screened[n].line) for n, why in reasons.items()]
     findings = (*standing, *remarks, *waivers)
@@ -65,6 +62,11 @@ def _parse(answer: object, screened: int) -> Review | str:
     if strays := [entry.finding for entry in review.cleared if entry.finding not in range(screened)]:
         return f"the reviewer cleared finding {strays[0]}, which does not exist."
     return review
+
+
+def _gravest_first(review: Review) -> list[Finding]:
+    remarks = sorted(review.findings, key=lambda remark: _GRAVITY.index(remark.severity))[:MAX_REMARKS]
+    return [_finding(remark.severity, remark.message, remark.path, remark.line) for remark in remarks]
 
 
 def _finding(rule: str, message: str, path: str | None, line: int | None) -> Finding:
