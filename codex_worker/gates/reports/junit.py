@@ -7,6 +7,7 @@ from junitparser import Attr, JUnitXml, JUnitXmlError, Skipped, TestCase, TestSu
 
 from codex_worker.gates.reports.base import Outcome
 from codex_worker.gates.reports.files import Unusable
+from codex_worker.text import printable
 
 
 class Entry(NamedTuple):
@@ -50,4 +51,5 @@ def _result(case: TestCase) -> tuple[Outcome, str]:
 def _message(summary: str, details: str) -> str:
     """Runners differ in whether the details repeat the summary."""
     repeated = summary.partition("\n")[0] in details
-    return (details if repeated else f"{summary}\n{details}").strip()
+    message = details if repeated else f"{summary}\n{details}"
+    return printable(message.replace("#x1B", "\x1b")).strip()  # XML cannot hold colours, so pytest spells them out
