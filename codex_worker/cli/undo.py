@@ -7,6 +7,7 @@ from codex_worker.api.orchestrator import Orchestrator
 from codex_worker.cli.progress import print_gate_progress
 from codex_worker.cli.signals import until_signalled
 from codex_worker.cli.views.words import names
+from codex_worker.records import TaskRecord
 from codex_worker.repo.repository import Repository
 from codex_worker.text import one_line
 
@@ -27,6 +28,10 @@ def undo_tasks(folder: Path, ids: list[str]) -> None:
     )
     print(f"{how}. Open again: {names([task.id for task in undone], SHOWN)}.")
     print("The next run does that work anew, unless you change the plan first.")
+    _warn_of_pull_request(folder, undone)
+
+
+def _warn_of_pull_request(folder: Path, undone: list[TaskRecord]) -> None:
     state_dir = Repository.locate(folder).state_dir
     runs = (RunLog(state_dir, task.runs[-1]).record() for task in undone)
     if published := next((run for run in runs if run.pull_request), None):
