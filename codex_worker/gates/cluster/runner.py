@@ -1,6 +1,6 @@
 """Shares the gate jobs out among the nodes, and finds another for a job whose node is lost.
 
-Ray's scheduler is not used for this. It would put a job back on a node that has stalled, or that fails our checks.
+Ray's scheduler is not used for this: a node's slots depend on the gates, and Ray's resources are fixed at `ray start`.
 """
 
 import math
