@@ -54,7 +54,8 @@ def _may_remove_a_feature(edit: Edit) -> bool:
 
 def _old_tests(edit: Edit) -> Iterator[DroppedTest]:
     for node in edit.old_code.find("test"):
-        title = text_of(node.field("name")) or next(iter(literals(node.text())), "")
+        arguments = text_of(node.field("arguments"))  # those of `test.each(table)(title, body)` leave out the table
+        title = text_of(node.field("name")) or next(iter(literals(arguments)), "")
         body = node.text().split("\n")[1:]
         checks = "\n".join(line for line in body if re.search(_CHECK, line))
         values = {value for value in literals(checks) if "%" not in value} or _terms("\n".join(body))

@@ -320,6 +320,12 @@ def test_a_dropped_test_that_takes_its_values_from_a_table_is_a_finding(change, 
     assert change({path: test}, {path: None}).rules == ["lost-test"]
 
 
+def test_a_dropped_test_is_named_by_its_title_and_not_by_its_table(change):
+    test = "test.each([['ten', 10]])('doubles %s', (_, n) => {\n  expect(f(n)).toBe(20);\n});\n"
+    [finding] = change({"f.test.js": test}, {"f.test.js": None}).seen.findings
+    assert "`doubles %s`" in finding.message
+
+
 def test_a_rust_module_that_is_no_longer_built_is_a_finding(change):
     before = {"src/lib.rs": "mod a;\nmod b;\n", "src/a.rs": "", "src/b.rs": ""}
     (finding,) = change(before, {"src/lib.rs": "", "src/b.rs": None}).seen.findings
