@@ -24,6 +24,12 @@ async def test_only_listed_and_requested_variables_get_through(gated, monkeypatc
     )
 
 
+async def test_no_socks_proxy_is_named_that_a_client_may_lack_the_package_for(gated):
+    gated.commit()
+    check = 'test -z "$ALL_PROXY$all_proxy" && test -n "$HTTPS_PROXY"'
+    await gated.passes(check, {"run": check, "network": ["example.invalid"]})
+
+
 async def test_a_mirror_keeps_its_place_when_its_login_is_withheld(gated, monkeypatch):
     gated.commit()
     monkeypatch.setenv("PIP_INDEX_URL", "https://me:p@ss@index.invalid/simple")
