@@ -23,7 +23,8 @@ KILLS = int(HOST_ENV.get("KILLS", 200))
 SEED = int(HOST_ENV.get("SEED", 1))
 
 # Kills the run just before or after the git call whose number is in the file `fuse`, counting those that match.
-FUSE = """*) if read -r left pattern when 2>/dev/null <{fuse}; then case "$*" in $pattern)
+# Codex calls git too, but without our settings.
+FUSE = """*maintenance.auto=false*) if read -r left pattern when 2>/dev/null <{fuse}; then case "$*" in $pattern)
     if [ "$left" -gt 0 ]; then echo "$((left - 1)) $pattern $when" >{fuse}
     elif rm {fuse} 2>/dev/null; then [ "$when" = after ] && $real "$@"; kill -9 $PPID; exit 1; fi;; esac; fi;;"""
 
