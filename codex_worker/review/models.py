@@ -10,6 +10,7 @@ from codex_worker.briefing.instructions import read_agents_file
 from codex_worker.briefing.rules import read_rules
 from codex_worker.codex import Backend, Confinement, ResolvedRole, Sandbox, Signal, Spent, Worker, take_turn
 from codex_worker.config import Config, Role
+from codex_worker.repo.files import remove
 from codex_worker.repo.pool import WorktreePool
 from codex_worker.repo.repository import Repository
 from codex_worker.review.answers import Reply, ReviewRequest, answer_schema
@@ -59,8 +60,11 @@ class _CodexReviewer:
             if isinstance(signal, Spent):
                 reply.usage = signal.usage
 
-        env = {"PATH": os.environ.get("PATH", os.defpath)}
-        sandbox = self._confinement.apply(Sandbox(folder, env=env, mode="read-only"))
+        scratch = folder / "tmp"  # a shell needs one for here-documents
+        remove(scratch)
+        scratch.mkdir()
+        env = {"PATH": os.environ.get("PATH", os.defpath), "TMPDIR": str(scratch)}
+        sandbox = self._confinement.apply(Sandbox(folder, env=env, writable=(scratch,), mode="read-only"))
         worker = Worker(sandbox, reviewer_role(self._config), instructions="", ephemeral=True)
         async with self._backend.session(worker) as session:
             result = await take_turn(

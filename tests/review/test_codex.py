@@ -15,7 +15,8 @@ pytestmark = pytest.mark.anyio
 
 @pytest.mark.parametrize("backend", ["app-server", "exec"])
 async def test_it_sees_the_task_the_rules_and_the_tree_and_cannot_write(project, backend):
-    project.model.script["<review>"] = [Turn("cat */a.py; echo 3 > review-1/a.py; cat */a.py", say=json.dumps(FAULTY))]
+    command = 'cat */a.py; echo 3 > review-1/a.py; cp */a.py "$TMPDIR/copy" && cat "$TMPDIR/copy"'
+    project.model.script["<review>"] = [Turn(command, say=json.dumps(FAULTY))]
     verdict = await (await reviewing(project, review="codex", backend=backend, review_model="gpt-6-sol"))(
         REPLAY, answer="Hi.\n## Approve"
     )
