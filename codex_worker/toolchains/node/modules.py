@@ -5,6 +5,7 @@ Through a link to it, a gate would test their workspace packages. Through hard l
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from anyio.to_thread import run_sync
@@ -26,10 +27,15 @@ async def borrow(name: str, checkout: Path, tree: Path) -> None:
 async def _copy(source: Path, target: Path) -> None:
     target.mkdir()
     if names := [f"./{name}" for name in sorted({entry.name for entry in source.iterdir()} - _CACHES)]:
-        # `cp` is several times quicker than `shutil`, and clones files where the disk can.
-        done = await processes.run(["cp", "-RPp", *names, str(target)], cwd=source, env=os.environ)
+        done = await processes.run([*_copy_command(source, target), *names, str(target)], cwd=source, env=os.environ)
         if done.status:
             raise SetupError(f"Cannot copy {source}: {one_line(done.output)}. Mend that and run again.")
+
+
+def _copy_command(source: Path, target: Path) -> list[str]:
+    """`cp` is several times quicker than `shutil`, and clones files where the disk can. On macOS it has to be asked."""
+    can_clone = sys.platform == "darwin" and source.stat().st_dev == target.stat().st_dev
+    return ["/bin/cp", "-cRPp"] if can_clone else ["cp", "-RPp"]
 
 
 def _repoint(folder: Path, checkout: Path, tree: Path) -> None:
