@@ -32,13 +32,15 @@ async def clean(folder: Path, *, unlanded: bool = False) -> Cleaned:
 
 async def _clean(repo: Repository, store: Store, *, unlanded: bool) -> Cleaned:
     records, kept, worktrees = store.tasks(superseded=True), [], 0
+    # A branch may have been reset since its tasks landed.
+    on_a_branch = set((await repo.git("rev-list", "--branches")).split())
     for record in records:
         opened = OpenTask(repo, record)
         edited = not unlanded and await opened.edits()
         if not edited and opened.worktree.folder.exists():
             await opened.worktree.destroy()
             worktrees += 1
-        if edited or (not unlanded and await _is_unlanded(repo, record)):
+        if edited or (not unlanded and _is_unlanded(record, on_a_branch)):
             kept.append(record)
         elif record.state != "done":
             store.forget(record.key)
@@ -60,10 +62,8 @@ def _drop_logs(store: Store, records: list[TaskRecord], kept: list[TaskRecord]) 
     return logs
 
 
-async def _is_unlanded(repo: Repository, record: TaskRecord) -> bool:
-    if record.landed:  # the branch may have been reset since
-        return not await repo.git.maybe("for-each-ref", "--count=1", f"--contains={record.landed}", "refs/heads")
-    return record.state != "done"
+def _is_unlanded(record: TaskRecord, on_a_branch: set[str]) -> bool:
+    return record.landed not in on_a_branch if record.landed else record.state != "done"
 
 
 async def _drop_refs(repo: Repository, keeping: set[str]) -> None:

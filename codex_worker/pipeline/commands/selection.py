@@ -54,8 +54,8 @@ async def _expand(
 ) -> list[TaskRecord]:
     if not (run := store.run()):
         raise unknown
+    project = await Project.resume(folder, run)
     try:
-        project = await Project.resume(folder, run)
         tasks = project.plan_file.read().expand([selector])
     except SetupError:
         raise unknown from None
