@@ -6,7 +6,7 @@ from codex_worker.codex.binary import INSIDE_VARIABLE, Codex
 from codex_worker.codex.confinement import Confinement
 from codex_worker.codex.faults import Fault, FaultKind
 from codex_worker.codex.history import archive_threads, resume_command
-from codex_worker.codex.project_secrets import git_configs_with_logins
+from codex_worker.codex.project_secrets import hidden_git_config_warnings
 from codex_worker.codex.roles import ResolvedRole, Roles
 from codex_worker.codex.sandbox import Sandbox, require_sandbox, run_sandboxed
 from codex_worker.codex.status import CodexStatus, check_settings
@@ -45,7 +45,7 @@ __all__ = [
     "Worker",
     "archive_threads",
     "check_settings",
-    "git_configs_with_logins",
+    "hidden_git_config_warnings",
     "open_backend",
     "require_sandbox",
     "resume_command",

@@ -23,13 +23,20 @@ _GIT_LOGIN = re.compile(rb"://([^/\s:@]*:[^/\s@]+|[^/\s:@]{32,})@|extraheader\s*
 
 def private_files(repo: Repository) -> list[Path]:
     """Those of all the user's checkouts. A worktree of ours has its own copy of what `.worktreeinclude` names."""
-    files = [repo.state_dir, repo.git_dir / "git-crypt", *git_configs_with_logins(repo)]
+    files = [repo.state_dir, repo.git_dir / "git-crypt", *_git_configs_with_logins(repo)]
     for folder in _users_checkouts(repo):
         files += _untracked_secrets(folder)
     return files
 
 
-def git_configs_with_logins(repo: Repository) -> list[Path]:
+def hidden_git_config_warnings(repo: Repository) -> list[str]:
+    return [
+        f"{path} holds a login, so it is hidden and git fails in the sandbox. Move the login to a credential helper."
+        for path in _git_configs_with_logins(repo)
+    ]
+
+
+def _git_configs_with_logins(repo: Repository) -> list[Path]:
     """The config files of the repository and its submodules that hold a password or a token."""
     return [path for path in _git_configs(repo.git_dir) if _holds_a_login(path)]
 

@@ -7,7 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from codex_worker.briefing.instructions import build_instructions, read_agents_file
-from codex_worker.codex import Codex, CodexStatus, Roles, check_settings, open_backend, require_sandbox
+from codex_worker.codex import (
+    Codex,
+    CodexStatus,
+    Roles,
+    check_settings,
+    hidden_git_config_warnings,
+    open_backend,
+    require_sandbox,
+)
 from codex_worker.concurrency import task_group
 from codex_worker.config import FILE_NAME, Config, Gate
 from codex_worker.errors import SetupError
@@ -50,6 +58,8 @@ async def _open(folder: Path, notes: Notes) -> tuple[Repository | None, Config |
         repo = await Repository.open(folder)
         place = f"The project is in {repo.subfolder}/ of the repository." if repo.subfolder.parts else ""
         notes.say("ok", await repo.git("version"), place)
+        for warning in hidden_git_config_warnings(repo):
+            notes.say("note", warning)
     if repo:
         with notes.checking(FILE_NAME):
             config = Config.load(repo.project)

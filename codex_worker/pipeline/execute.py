@@ -11,7 +11,15 @@ from codex_worker.awake import keep_awake
 from codex_worker.briefing.commits import CommitStyle
 from codex_worker.briefing.instructions import AGENTS_FILE
 from codex_worker.briefing.rules import links_not_followed
-from codex_worker.codex import Backend, Codex, CodexStatus, archive_threads, open_backend, require_sandbox
+from codex_worker.codex import (
+    Backend,
+    Codex,
+    CodexStatus,
+    archive_threads,
+    hidden_git_config_warnings,
+    open_backend,
+    require_sandbox,
+)
 from codex_worker.concurrency import background, both_to_the_end
 from codex_worker.config import FILE_NAME
 from codex_worker.crashes import report_crash
@@ -189,6 +197,8 @@ def _tell_of_setup(project: Project, state: RunState, plan: Plan | None) -> None
         state.emit(Notice(text=f"Detected gates. {detected}" if detected else no_code))
     for name in links_not_followed(project.repo.project):
         state.warn(f"Workers will not see {name}: it leads out of the repository.")
+    for warning in hidden_git_config_warnings(project.repo):
+        state.warn(warning)
     for warning in plan.warnings if plan else ():
         state.warn(warning)
 

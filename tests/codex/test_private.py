@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from codex_worker.codex import Confinement, Sandbox, git_configs_with_logins, run_sandboxed
+from codex_worker.codex import Confinement, Sandbox, hidden_git_config_warnings, run_sandboxed
 from codex_worker.config import Access, Config
 from codex_worker.errors import SetupError
 from codex_worker.repo.repository import Repository
@@ -127,7 +127,7 @@ async def test_other_checkouts_and_submodules_are_hidden_and_our_own_copy_is_not
 )
 def test_only_a_login_makes_the_git_config_private(checkout, key, value, is_login):
     checkout.git("config", key, value)
-    assert bool(git_configs_with_logins(Repository.locate(checkout.root))) == is_login
+    assert bool(hidden_git_config_warnings(Repository.locate(checkout.root))) == is_login
 
 
 def test_work_lands_without_sight_of_the_token_in_a_remotes_url(project):
@@ -136,6 +136,7 @@ def test_work_lands_without_sight_of_the_token_in_a_remotes_url(project):
     project.run()
     assert "made-up" not in project.git("show", "main:a")
     assert "config" in project.turns("T1")[0].output
+    assert "credential helper" in project.warnings()
 
 
 @pytest.mark.slow
