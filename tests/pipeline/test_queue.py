@@ -5,8 +5,9 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from codex_worker.config import Gate
 from codex_worker.gates import GateReport, GateResult, TestResults
-from codex_worker.pipeline.checks.changes import Change, Target
+from codex_worker.pipeline.checks.changes import Change, Target, TaskGate
 from codex_worker.pipeline.checks.failures import GREEN, Rules
 from codex_worker.pipeline.merge.queue import Cancel, Job, Merge, MergeQueue, Pass, Start
 from codex_worker.pipeline.task.graph import TaskGraph
@@ -240,3 +241,22 @@ def test_with_known_failures_no_sum_hides_that_a_change_undoes_a_fix():
     assert (settle(queue, 2), queue.to_land()) == (None, ())
     answer(queue, gate("a"), failing("known"))
     assert (settle(queue, 2).job, keys(queue.to_land())) == (Job("blame", Target("ab")), "a")
+
+
+VERIFY = TaskGate("check", is_verify=True, gate=Gate(name="Verify", run="check"))
+
+
+def test_verify_commands_stay_in_force_when_the_user_commits():
+    queue = line_of("a")
+    queue.require(frozenset([VERIFY]))
+    queue.moved("base-of-the-user")
+    assert settle(queue, 1).job.target.gates == {VERIFY}
+
+
+def test_a_task_with_no_change_does_not_land_on_a_verify_command_that_the_branch_fails_too():
+    queue = MergeQueue(Target("base", frozenset([VERIFY])), Rules())
+    red = GateReport(results=[GateResult(name="Verify", passed=False)])
+    answer(queue, queue.next(1).job, red)
+    queue.offer(change("a", paths=frozenset(), gates=frozenset([VERIFY])))
+    answer(queue, settle(queue, 1).job, red)
+    assert (keys(queue.stack), queue.to_land()) == ("a", ())

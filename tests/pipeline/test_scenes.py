@@ -281,3 +281,72 @@ def test_undo_keeps_the_verify_commands_of_others_true_unless_they_fail_anyway(p
         project.undo("A")
     project.undo("B")
     assert project.ticked() == ["A", "Old"]
+
+
+async def test_a_test_that_has_flaked_before_has_to_fail_three_times(checkout):
+    stage = Stage(checkout, {"A": "", "B": ""})
+    stage.turns["B"] = [turn({"B.txt": "B"}, after=lambda: stage.is_in("A", "done"))]
+
+    async def tests(files):
+        flakes = len(files & {"A.txt", "B.txt"})
+        return {"old": stage.gated.count(files) > flakes}
+
+    stage.tests = tests
+    assert await stage.play() == {"A": "done", "B": "done"}
+    assert len(stage.prompts["B"]) == 1
+
+
+# Dependencies
+
+
+async def test_a_change_is_not_gated_without_a_dependency_that_waits_for_a_rival(checkout):
+    stage = Stage(checkout, {"Rival": "", "A": "", "B": "depends:A"}, {"shared": "start\n"})
+    stage.turns["Rival"] = [turn({"shared": "Rival\n"})]
+    stage.turns["A"] = [turn({"shared": "A\n", "A.txt": "A"}, after=lambda: stage.requests["Rival"])]
+    shown = []
+    stage.review = _waits("Rival", lambda: any("B" in each.line + each.waiting for each in shown), "no answer")
+    await stage.play(on_event=lambda event: event.type == "queue_changed" and shown.append(event))
+    assert stage.is_in("B", "done")
+    assert all("A.txt" in files for files in stage.gated if "B.txt" in files)
+
+
+async def test_a_change_does_not_land_before_the_verdict_on_a_dependency_that_has_none(checkout):
+    stage = Stage(checkout, {"A": "", "B": "depends:A"})
+    stage.turns["A"] = [turn(status=ALREADY_DONE)]
+    stage.review = _waits("A", lambda: (work := stage.record("B").work) and work.approved, "no answer")
+    assert await stage.play() == {"A": "review", "B": "pending"}
+
+
+async def test_a_held_change_that_comes_to_conflict_is_resolved_before_its_approval(checkout):
+    stage = Stage(checkout, {"A": "", "B": ""}, {"shared": "start\n"})
+    stage.turns["A"] = [turn({"shared": "A\n"}), turn({"shared": "A and B\n"})]
+    stage.turns["B"] = [turn({"shared": "B\n"}, after=lambda: stage.is_in("A", "review"))]
+    stage.review = _holds("A")
+    assert await stage.play() == {"A": "review", "B": "done"}
+    assert checkout.git("show", f"{stage.record('A').work.commit}:shared") == "A and B"
+
+
+# The gates that tasks bring along
+
+
+async def test_a_tree_that_is_known_to_be_green_still_has_to_pass_a_new_verify_command(checkout):
+    stage = Stage(checkout, {"A": "", "B": "\n  Verify: `missing`"})
+    stage.turns["B"] = [turn(status=ALREADY_DONE)]
+    assert await stage.play(tasks=["A"]) == {"A": "done"}
+    assert await stage.play() == {"B": "failed"}
+
+
+async def test_a_verify_command_that_was_waived_stays_so_when_the_run_is_resumed(checkout):
+    stage = Stage(checkout, {"A": "\n  Verify: `made`", "B": "depends:A", "C": ""})
+    stage.turns |= {"A": [turn({"made": "A"})], "B": [turn({"made": None})]}
+    stage.review = _holds("C")
+    assert await stage.play() == {"A": "done", "B": "failed", "C": "review"}
+    await stage.orchestrator().approve("B")
+    assert (await stage.orchestrator().approve("C")).ok
+
+
+async def test_in_a_new_project_code_that_no_gate_covers_is_held(checkout):
+    stage = Stage(checkout, {"Code": "", "Notes": ""}, {"codex-worker.toml": ""})
+    stage.turns["Code"] = [turn({"main.py": "print(1)\n"})]
+    assert await stage.play() == {"Code": "review", "Notes": "done"}
+    assert "No test or check covers main.py" in stage.record("Code").detail

@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from codex_worker.pipeline.checks.changes import Change, Target
 from codex_worker.pipeline.task import events as on
+from codex_worker.pipeline.task.steps import Progress, ScreenedChange, Situation, Standing
 from codex_worker.pipeline.task.transitions import IllegalTransition, Limits, is_legal, transition, untold_findings
 from codex_worker.records import RetryCause, TaskRecord, Thread, Work
 from codex_worker.values import Finding, State, Usage
@@ -134,3 +136,14 @@ def test_an_account_keeps_finished_turns_and_drops_interim_ones():
 
 def test_a_change_that_has_come_to_conflict_is_gated_again_before_any_review():
     assert not after(*ACCEPTED, on.GatesPassed(()), on.Screened((), conflicts=True)).work.checked
+
+
+def test_an_approved_change_is_not_ready_to_land_until_its_replay_has_settled_something():
+    change = Change(key="k", base="base", commit="work")
+    screened = ScreenedChange(change=change, parent=Target("base"), target=Target("work"), replay_paths=("test_a.py",))
+
+    def is_ready(conclusive):
+        record = after(*ACCEPTED, on.GatesPassed(()), on.Replayed((), conclusive), on.Cleared())
+        return Situation(record, Progress(screened=screened, replay_tried=True), Standing()).offer().ready
+
+    assert (is_ready(conclusive=False), is_ready(conclusive=True)) == (False, True)
