@@ -1,5 +1,7 @@
 """Orders of events that a random plan seldom meets."""
 
+import re
+
 import anyio
 import pytest
 
@@ -151,6 +153,20 @@ async def test_a_tick_that_was_read_from_a_branch_does_not_outlive_that_branch(c
     checkout.git("branch", "-D", "feature")
     await stage.play(branch="feature")
     assert checkout.git("show", "feature:A.txt") == "A"
+
+
+async def test_a_tick_that_the_user_reverts_during_the_run_is_not_put_back(checkout):
+    stage = Stage(checkout, {"A": "", "B": ""})
+    checkout.write({"codex-worker.toml": f"commit_ticks = true\n{checkout.read('codex-worker.toml')}"})
+
+    async def after_the_revert(folder):
+        await when(lambda: "[x] A" in checkout.read("Plans.md"))
+        checkout.git("revert", "--no-edit", "HEAD")
+        return await turn({"B.txt": "B"})(folder)
+
+    stage.turns["B"] = [after_the_revert]
+    await stage.play()
+    assert re.findall(r"\[x\] (\w)", checkout.git("show", "main:Plans.md")) == ["B"]
 
 
 async def test_a_verdict_on_no_change_does_not_hold_on_another_branch(checkout):

@@ -1,12 +1,13 @@
 """The commit that a change would land as: with the project's kind of message, its tick and the user's signature."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from codex_worker.briefing.commits import CommitStyle
 from codex_worker.pipeline.merge.ticks import Ticks
 from codex_worker.pipeline.pauses import CircuitBreaker
 from codex_worker.pipeline.state import RunState
 from codex_worker.pipeline.task.active import ActiveTask, Tasks
+from codex_worker.records import Key
 from codex_worker.repo.merging import SigningFailed, commit_as_user
 from codex_worker.repo.repository import Repository
 
@@ -21,14 +22,16 @@ class Committer:
     signing: CircuitBreaker
     sign: bool
     notes_known_failures: bool
+    _carry_own_tick: set[Key] = field(init=False, default_factory=set)
 
     async def commit(self, task: ActiveTask, tree: str, parent: str) -> str:
         """`parent` itself if there is nothing to commit."""
         parent_tree = await self.repo.tree_of(parent)
         message = self._message(task) if tree != parent_tree else self.style.tick_message([task.record.id])
         if self.ticks.places.in_commits:
-            done = [each for each in self.tasks.values() if each is task or each.record.state == "done"]
-            tree = await self.ticks.marked_tree(tree, (each.assignment.task for each in done), "done")
+            self._carry_own_tick.add(task.key)
+            ticked = [each.assignment.task for each in (task, *self._done_without_tick())]
+            tree = await self.ticks.marked_tree(tree, ticked, "done")
         if tree == parent_tree:
             return parent
         while True:
@@ -40,6 +43,11 @@ class Committer:
                 else:
                     self.signing.succeeded()
                     return commit
+
+    def _done_without_tick(self) -> list[ActiveTask]:
+        """A tick that came with its task's commit is never set again, as the user may have reverted both."""
+        others = (task for key, task in self.tasks.items() if key not in self._carry_own_tick)
+        return [task for task in others if task.record.state == "done"]
 
     def _message(self, task: ActiveTask) -> str:
         record = task.record
