@@ -134,10 +134,10 @@ def _failed(result: GateResult) -> set[str]:
 
 
 def _evidence(result: GateResult, again: GateResult) -> list[str]:
-    """The tests that failed both times, or else the end of the output."""
+    """The tests that failed both times, or else the output, which is already cut to its errors and its summary."""
     names = sorted(_failed(result) & _failed(again))
     more = [f"and {len(names) - _SHOWN_LINES} more"] if names[_SHOWN_LINES:] else []
-    return [f"Fails: {name}" for name in names[:_SHOWN_LINES]] + more or result.output.split("\n")[-_SHOWN_LINES:]
+    return [f"Fails: {name}" for name in names[:_SHOWN_LINES]] + more or result.output.split("\n")
 
 
 def _worse(whole: GateReport, broken: GateReport) -> list[str]:

@@ -75,6 +75,11 @@ def test_doctor_does_not_take_a_linter_of_the_tests_for_their_runner(project):
     assert "Broken python code fails unit" in project.cw("doctor").stdout
 
 
+def test_doctor_shows_an_error_that_a_long_summary_follows(project):
+    project.create({"T1": [Turn()]}, gate="echo Error: $((6*7)) is wrong; seq 40; false")
+    assert "Error: 42 is wrong" in project.cw("doctor", expect=1).stdout
+
+
 def test_doctor_names_an_ignored_file_that_a_gate_misses(project):
     project.create({"T1": [Turn()]}, gate="cat .env", files={".gitignore": ".env\n", ".env": ""})
     assert "A worktree lacks .env" in project.cw("doctor", expect=1).stdout
