@@ -145,6 +145,15 @@ def test_known_failures_excuse_no_new_failure_vanished_test_or_missing_report(pr
     ]
 
 
+def test_known_failures_do_not_excuse_a_row_that_leaves_a_table_of_cases(project):
+    settings = suite({"tests/cases.txt": "one\ntwo\n"}, known="false")
+    rows = """sed 's|.*|<testcase name="&"/>|' tests/cases.txt; for file"""
+    settings["files"]["check.sh"] = settings["files"]["check.sh"].replace("for file", rows)
+    project.create({"A": [Turn("echo one > tests/cases.txt; touch a")]}, **settings)
+    project.run(allow_known_failures=True, expect=3)
+    assert [finding.message for finding in project.record("A").work.findings] == ["test no longer runs two"]
+
+
 def test_a_known_failure_that_turns_green_stays_so(project):
     script = {"Mends": [makes("mended")], "Undoes": [Turn("rm mended")]}
     tests = suite(known="false", mendable="test -e mended", fine="true")

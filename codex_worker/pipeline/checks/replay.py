@@ -1,12 +1,12 @@
 """Gating a change with the tests as they were before it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from codex_worker.gates import GateReport, GateResult
 from codex_worker.pipeline.checks.blame import Blame
 from codex_worker.pipeline.checks.changes import Change, Target
-from codex_worker.pipeline.checks.failures import result_named
+from codex_worker.pipeline.checks.failures import listed, result_named
 from codex_worker.records import Key
 from codex_worker.screen import Screen
 from codex_worker.values import Finding
@@ -44,12 +44,27 @@ class Replays:
             for finding in await self._screen.replay_findings(parent.commit, target.commit, paths, [failure]):
                 clearable = finding.clearable and _passed(failure, await self._blame.baseline(parent))
                 findings.append(finding.model_copy(update={"clearable": clearable}))
+        if judgement.parent_report:
+            findings += _dropped_tests(judgement.report, judgement.parent_report)
         return ReplayResult(tuple(findings), judgement.parent_report)
 
     async def _target(self, parent: Target, target: Target, paths: Sequence[str]) -> Target | None:
         commit = await self._screen.replay_commit(parent.commit, target.commit, paths) if paths else None
         # A `Verify:` command is likely to name the very tests that are taken away.
         return Target(commit, frozenset(gate for gate in target.gates if not gate.is_verify)) if commit else None
+
+
+def _dropped_tests(replay: GateReport, own: GateReport) -> Iterator[Finding]:
+    """On a red base, where fewer tests run than did: a row may have left a table of cases. A renamed test is none."""
+    for before in replay.results:
+        after = result_named(own, before.name)
+        if not (before.tests and after and after.tests and after.tests.failed):
+            continue
+        ran = after.tests.passed | after.tests.failed.keys()
+        gone = sorted(before.tests.passed - ran)
+        if gone and len(ran) < len(before.tests.passed) + len(before.tests.failed):
+            message = f"{before.name} no longer runs {listed(gone)}"
+            yield Finding(layer="replay", rule="lost-test", message=message, clearable=True)
 
 
 def _passed(failure: GateResult, parent: GateReport) -> bool:
