@@ -30,6 +30,17 @@ async def test_no_socks_proxy_is_named_that_a_client_may_lack_the_package_for(ga
     await gated.passes(check, {"run": check, "network": ["example.invalid"]})
 
 
+async def test_a_gate_reaches_its_own_server_at_the_address_that_it_listens_on(gated):
+    script = """
+import http.server, threading, urllib.request
+server = http.server.HTTPServer(("0.0.0.0", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+urllib.request.urlopen(f"http://0.0.0.0:{server.server_port}/serve.py")
+"""
+    gated.commit({"serve.py": script})
+    await gated.passes("python3 serve.py")
+
+
 async def test_a_mirror_keeps_its_place_when_its_login_is_withheld(gated, monkeypatch):
     gated.commit()
     monkeypatch.setenv("PIP_INDEX_URL", "https://me:p@ss@index.invalid/simple")
