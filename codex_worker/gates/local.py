@@ -28,9 +28,6 @@ from codex_worker.toolchains.reading import modified_at
 # Codex puts a `.git` in every writable folder, which misleads tools that look for a project's root from a temporary
 # one. On Linux the sandbox has a /dev/shm of its own, which it leaves empty.
 _CLEAN_TMPDIR = "[ ! -w /dev/shm ] || TMPDIR=/dev/shm; "
-# Codex names a SOCKS proxy, for which httpx refuses to make any client; its HTTP proxy serves the same hosts. And it
-# sends to the proxy what a test addresses to its own server at 0.0.0.0.
-_PROXY_SETTINGS = 'unset ALL_PROXY all_proxy; export NO_PROXY="$NO_PROXY,0.0.0.0" no_proxy="$no_proxy,0.0.0.0"; '
 
 
 class LocalGates:
@@ -102,7 +99,7 @@ class LocalGates:
         access = gate.model_copy(update={"env": {"CI": "true"} | variables.requested(gate.env)})
         mode: Mode = "workspace-write" if gate.sandbox else "danger-full-access"
         sandbox = self._environment.sandbox(worktree, access, mode)
-        prefix = _PROXY_SETTINGS + ("" if "TMPDIR" in gate.env else _CLEAN_TMPDIR) if sandbox.proxied else ""
+        prefix = _CLEAN_TMPDIR if sandbox.proxied and "TMPDIR" not in gate.env else ""
 
         folder = worktree.private / "tmp" / "test-reports"
         reporter = await run_sync(Reporter, gate, sandbox.folder, worktree.path, folder)

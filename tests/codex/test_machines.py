@@ -35,7 +35,7 @@ class TestQuirks(OnBench):
 
     @pytest.mark.parametrize("shell", ["bash", "zsh"])
     async def test_node_is_not_told_of_a_proxy_that_lets_nothing_through(self, bench, codex, shell):
-        command = 'echo "[$NODE_USE_ENV_PROXY$BASH_ENV$ZDOTDIR]"'
+        command = 'echo "[$NODE_USE_ENV_PROXY$ALL_PROXY$BASH_ENV$ZDOTDIR]"'
         await bench.play(in_shell(shell, command))
         assert "[]" in bench.seen.output
         assert (await run_sandboxed(codex, bench.sandbox, command, timeout=60)).output == "[]\n"

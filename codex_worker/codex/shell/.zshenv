@@ -9,6 +9,10 @@ elif node --disable-warning=UNDICI-EHPA --version >/dev/null 2>&1; then
 fi
 # npm warns of these, and does not use them.
 unset npm_config_http_proxy NPM_CONFIG_HTTP_PROXY
+# httpx refuses to make any client while a SOCKS proxy is named. The HTTP proxy serves the same hosts.
+unset ALL_PROXY all_proxy
+# A test may address its own server so.
+export NO_PROXY="$NO_PROXY,0.0.0.0" no_proxy="$no_proxy,0.0.0.0"
 
 unset CODEX_WORKER_PROXY
 case $ZDOTDIR in */codex_worker/codex/shell) unset ZDOTDIR ;; esac
