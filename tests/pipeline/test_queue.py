@@ -260,3 +260,10 @@ def test_a_task_with_no_change_does_not_land_on_a_verify_command_that_the_branch
     queue.offer(change("a", paths=frozenset(), gates=frozenset([VERIFY])))
     answer(queue, settle(queue, 1).job, red)
     assert (keys(queue.stack), queue.to_land()) == ("a", ())
+
+
+def test_a_change_that_was_written_on_top_of_another_does_not_overtake_it_to_resolve_a_conflict():
+    queue, later = line_of("A"), change("B", neighbours=frozenset("A"))
+    assert queue.conflicted(later, later.paths, later.paths)
+    queue.offer(later)
+    assert merged_line(queue) == "AB"

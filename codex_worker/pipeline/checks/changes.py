@@ -43,6 +43,8 @@ class Change:
     """The `Verify:` commands of others that no longer count once it is in."""
     needs: frozenset[Key] = frozenset()
     """Unlanded changes that it must not land without."""
+    neighbours: frozenset[Key] = frozenset()
+    """Others that it was written on top of. It can land without them, but may conflict if it goes first."""
     follows_red: bool = False
     """It builds on a change that expects red."""
     ready: bool = False

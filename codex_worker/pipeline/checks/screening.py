@@ -1,6 +1,6 @@
 """The first look at an accepted change, on top of its dependencies. Nothing is run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anyio.lowlevel import checkpoint_if_cancelled
 
@@ -54,7 +54,7 @@ class Screening:
             return send_back
 
         await checkpoint_if_cancelled()  # its findings would be dropped, and it must not count as screened without them
-        change = self._change(task, seen, detected)
+        change = replace(self._change(task, seen, detected), neighbours=frozenset(base.neighbours))
         progress.screened = ScreenedChange(
             change=change,
             parent=parent,

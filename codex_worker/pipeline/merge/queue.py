@@ -5,8 +5,9 @@ no failure. It keeps its place while it is reviewed. The branch moves only to a 
 changes up to it, and takes them all along.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Literal
 
@@ -213,7 +214,8 @@ class MergeQueue:
             return None
         if self._rules.allow_known_failures and self.tip not in self.reports:  # a commit gives their count
             return None
-        change = min(self._mergeable(), key=self._priority, default=None)
+        mergeable = {change.key: change for change in self._mergeable()}
+        change = min(mergeable.values(), key=partial(self._priority, mergeable.keys()), default=None)
         if not change:
             return None
         if not _is_red_until_later(change):  # it must not wait for others' tests to turn green
@@ -232,8 +234,9 @@ class MergeQueue:
             if change.needs <= in_line and not held_back:
                 yield change
 
-    def _priority(self, change: Change) -> tuple[bool, bool, int]:
-        return _is_red_until_later(change), change.key not in self._resolving, self._age[change.key]
+    def _priority(self, mergeable: Set[Key], change: Change) -> tuple[bool, bool, bool, int]:
+        follows_another = not mergeable.isdisjoint(change.neighbours)
+        return _is_red_until_later(change), follows_another, change.key not in self._resolving, self._age[change.key]
 
     def _gate(self, slots: int, now: float, hurry: bool) -> Start | Cancel | None:
         free = slots - len(self.running)
