@@ -1,8 +1,12 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from codex_worker.testing import Turn
 from codex_worker.testing.bench import call
+
+pytestmark = pytest.mark.slow
 
 EXAMPLE = Path(__file__).parents[2] / "examples/roles"
 EVERY_TOOL = (

@@ -1,9 +1,13 @@
 """Who answers for a red gate: a flake, something outside, the base, or the change."""
 
+import pytest
+
 from codex_worker.testing import Turn
 from tests.pipeline.support import after, chain, outside_gate, suite, writes_test
 from tests.project import makes
 from tests.support import until
+
+pytestmark = pytest.mark.slow
 
 
 def fails_once(folder, name="flaked"):

@@ -10,6 +10,8 @@ from tests.pipeline.support import outside_gate
 from tests.project import makes, plan_entry
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 
 def is_begun(project, name):
     """Once its mark is in the plan, the run writes nothing more there until a task is done or begun."""

@@ -3,6 +3,8 @@
 import subprocess
 import threading
 
+import pytest
+
 import codex_worker
 from codex_worker.testing import Turn
 from tests.pipeline.support import sign_with
@@ -22,6 +24,7 @@ def test_two_changes_that_pass_only_apart_never_land_together(project):
     assert (project.landed("c"), len(project.turns("c"))) == (True, 1)
 
 
+@pytest.mark.slow
 def test_eight_tasks_on_the_same_lines_take_at_most_sixteen_turns(project):
     start, names = all_at_once(8), [f"T{n}" for n in range(8)]
     resolve = Turn("grep -v '^[<=>]' list > new && mv new list")

@@ -9,6 +9,8 @@ from tests.pipeline.support import chain, outside_gate
 from tests.project import makes
 from tests.support import Checkout, until
 
+pytestmark = pytest.mark.slow
+
 # The status line
 
 

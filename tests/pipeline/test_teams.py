@@ -8,6 +8,8 @@ from tests.pipeline.support import chain, outside_gate
 from tests.project import makes
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 TWO = {"A": [makes("a")], "B": [makes("b")]}
 
 

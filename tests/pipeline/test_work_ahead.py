@@ -8,6 +8,8 @@ from tests.pipeline.support import after, chain, needs_approval, outside_gate, s
 from tests.project import makes
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 READ_ONLY = 'roles.reader.sandbox = "read-only"'
 
 

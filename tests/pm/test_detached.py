@@ -6,11 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from codex_worker.testing import Turn
 from tests.pm.manager import held
 from tests.project import makes
 from tests.support import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_run_outlives_its_caller_is_not_started_twice_and_can_be_steered(project):

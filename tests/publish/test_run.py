@@ -6,6 +6,8 @@ from codex_worker.testing import Turn
 from tests.project import makes
 from tests.publish.github import URL
 
+pytestmark = pytest.mark.slow
+
 BRANCH = "refs/heads/codex-worker/main"
 
 

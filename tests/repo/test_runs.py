@@ -11,6 +11,8 @@ from codex_worker.testing import Turn
 from tests.project import makes
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree], ids=["moved", "copied"])
 def test_a_killed_turn_goes_on_in_a_moved_or_copied_repository(project, relocate):

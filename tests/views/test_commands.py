@@ -22,6 +22,8 @@ from tests.project import makes
 from tests.support import until
 from tests.views.samples import HOSTILE
 
+pytestmark = pytest.mark.slow
+
 MANUAL = Path(__file__).parents[2] / "docs" / "watching.md"
 
 
@@ -363,7 +365,6 @@ def test_decisions_take_several_tasks(project):
     assert "Open again: T1." in said and "pull request" not in said
 
 
-@pytest.mark.slow
 def test_undo_says_that_the_pull_request_still_has_the_work(project):
     project.create({"T1": [makes("a")], "T2": [makes("b")]})
     project.run(branch="shop")
