@@ -23,6 +23,19 @@ def test_a_flaky_test_is_named_and_costs_no_turn(project, tmp_path):
     assert (result.run.flaky, len(project.turns("A"))) == (("shaky",), 1)
 
 
+def test_a_test_that_flakes_on_the_parent_meanwhile_has_to_fail_a_third_time(project, tmp_path):
+    runs = tmp_path / "runs"
+    fails_twice = f"echo >> {runs}; test $(wc -l < {runs}) -gt 2"
+    shaky = f"if test -e a; then {fails_twice}; else test ! -e {tmp_path}/gated || {fails_once(tmp_path)}; fi"
+
+    def once_the_base_is_gated():
+        until(lambda: project.heard("gate_ended", purpose="base"))
+        (tmp_path / "gated").touch()
+
+    project.create({"A": [makes("a", before=once_the_base_is_gated)]}, config="gate_jobs = 2", **suite(shaky=shaky))
+    assert (project.run().run.flaky, len(project.turns("A"))) == (("shaky",), 1)
+
+
 def test_a_changes_own_test_gets_no_pardon_but_anothers_does(project, tmp_path):
     script = {
         "Own": [writes_test("own", fails_once(tmp_path, "own")), writes_test("own", "test -e check.sh")],

@@ -94,7 +94,7 @@ class Blame:
             task_status.started()
             now = await self._look_again(parent, before.report)
 
-        last = first
+        last, flaky_before = first, set(self._flaky)
         if faults(first.report):
             # The parent goes first. If a database comes back between the two runs, the change then passes.
             async with task_group() as group:
@@ -104,6 +104,9 @@ class Blame:
                 await self._gates.remember(target, last)
                 if not faults(last.report):
                     group.cancel_scope.cancel()
+        if failures_in(faults(last.report)) & (self._flaky - flaky_before):  # it has just flaked on the parent
+            last = await self._rerun(target, last, faults, change.tests, tasks)
+            await self._gates.remember(target, last)
 
         if not last.report.green and self._found_outside_cause(parent, now.report, before.report):
             return None
