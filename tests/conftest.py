@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a process."""
+    return os.cpu_count() + 1
+
+
 def pytest_runtest_setup(item):
     """A Codex worker or gate that runs this suite is in Codex's sandbox, where no second one can start."""
     starts_codex = {"project", "codex", "gated"} & set(item.fixturenames) or item.path.name == "test_demo.py"

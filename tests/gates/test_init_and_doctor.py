@@ -8,6 +8,8 @@ from codex_worker.config import Config
 from codex_worker.onboarding import examine
 from codex_worker.testing import Turn
 
+pytestmark = pytest.mark.slow
+
 SHOP = {"shop.py": "N = 1\n", "test_shop.py": "import shop\ndef test_n():\n    assert shop.N == 1\n"}
 
 

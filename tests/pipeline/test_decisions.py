@@ -15,6 +15,8 @@ from tests.pipeline.support import outside_gate
 from tests.project import makes
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_live_run_takes_decisions_while_other_tasks_go_on(project):
     go_on = threading.Event()
