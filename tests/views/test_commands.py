@@ -253,7 +253,7 @@ def test_a_dead_run_is_called_dead_and_ends_its_watchers(project):
 
 
 def test_a_spent_budget_is_in_the_summary_with_a_command_that_resumes(project):
-    project.create({"T1": [makes("a")], "T2": [makes("b")]}, config="parallel = 1")
+    project.create({"T1": [makes("a")], "T2": [makes("b")]}, config='parallel = 1\nreview = "none"')
     said = project.cw("run", "--token-budget", "3000", expect=1).stdout
     assert "Stopped: The budget of 3,000 tokens is spent" in said
     project.cw(*re.search(r"pending tasks: codex-worker (.*)", said)[1].split())
