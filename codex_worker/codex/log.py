@@ -11,6 +11,8 @@ LEVELS = {"RUST_LOG": "error,codex_mcp=warn,codex_login::auth::manager=info"}
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _ROUTINE = re.compile(r"^WARNING: proceeding|^\S+ +INFO ")
+# Each request that gets a 401 reloads the login, even during a refresh. Only a change shows that a token was saved.
+_NEW_TOKEN = re.compile(r"Reloaded auth.*\btrue\b")
 
 
 class CodexLog:
@@ -40,9 +42,9 @@ class CodexLog:
         elif "Failed to refresh token" in line:
             self.refreshing = False
             self._token_rejected = bool(re.search(r"\b40[01]\b", line))
-        elif "Reloaded auth" in line:
+        elif _NEW_TOKEN.search(line):
             self.refreshing = False
-            self._token_rejected = self._token_rejected and "true" not in line  # unless it found another token
+            self._token_rejected = False
 
 
 def _text(line: bytes) -> str:
