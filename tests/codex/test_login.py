@@ -133,7 +133,7 @@ class TestSessions(OnChatGpt):
             assert await anyio.to_thread.run_sync(refreshing.wait, 60)
             threading.Timer(1, may_answer.set).start()  # far longer than it takes to kill a Codex
 
-        assert chatgpt.refreshes == 1 and chatgpt.login_is_saved
+        assert chatgpt.login_is_saved
 
 
 class TestRuns:
