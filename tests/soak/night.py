@@ -22,8 +22,8 @@ def scripted_turn(name, kind, number, dependency, think):
         commands.append(f"touch {name}.whole")
     if kind == "held":
         commands.append(f"mkdir -p .github/workflows; echo 'on: push' > .github/workflows/{name}.yml")
-    if dependency:
-        commands.append(f"ls {dependency}.* || touch {name}.blind")
+    if dependency:  # with the shell's own `test`, as a program that a kill reaches first would seem to find nothing
+        commands.append(f'set -- {dependency}.*; test -e "$1" || touch {name}.blind')
     commands.append(f"touch {name}.{number} && echo wrote {name}.{number}")
     status = "partial: the rest" if flaw == "partial" else "done"
     return Turn("; ".join(commands), think=think, status=status, review="reject" if flaw == "rejected" else "pass")
