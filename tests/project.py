@@ -44,7 +44,7 @@ class Project(Checkout):
         self._started = []
 
     def create(self, script, *, gate=None, config="", tags=None, verify=None, files=None):
-        """Commit a plan with a task for each id in `script`. `gate` is a command, or a gate's settings."""
+        """Commit a plan with a task for each id in `script`. `gate` is a command, settings, or a list of those."""
         self.model.script.update({f"<{name}>": turns for name, turns in script.items()})
         plan = "".join(plan_entry(name, (tags or {}).get(name, ""), (verify or {}).get(name)) for name in script)
         lines = [f"gates = [{_gate_table(gate)}]"]
@@ -185,6 +185,8 @@ class Project(Checkout):
 def _gate_table(gate):
     if not gate:
         return ""
+    if isinstance(gate, list):
+        return ", ".join(map(_gate_table, gate))
     settings = {"name": "test"} | ({"run": gate} if isinstance(gate, str) else gate)
     pairs = (f"{key} = {json.dumps(value)}" for key, value in settings.items())
     return f"{{ {', '.join(pairs)} }}"

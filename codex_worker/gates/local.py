@@ -43,7 +43,7 @@ class LocalGates:
         return digest(gates, self._environment.fingerprint)
 
     async def run(self, job: GateJob, watcher: GateWatcher) -> GateReport:
-        gates = [*self._gates, *job.extra]
+        gates = [gate for gate in (*self._gates, *job.extra) if gate.name not in job.skip]
         if not gates:
             return GateReport(results=[])
         results, ready = [], False

@@ -13,6 +13,8 @@ class GateJob(Value):
     commit: str
     extra: tuple[Gate, ...] = ()
     """Gates to run after the runner's own, such as the `Verify:` commands of tasks."""
+    skip: frozenset[str] = frozenset()
+    """The names of gates whose results nobody needs."""
 
 
 class TestResults(Value):
@@ -25,6 +27,16 @@ class TestResults(Value):
     """Each with the useful part of its failure."""
     files: dict[str, str] = {}
     """The file of each failed test, from the repository's root, where the runner tells."""
+    transient: frozenset[str] = frozenset()
+    """Those of `passed` that another run of the same tree did not have, as when a name holds a random value."""
+
+    @property
+    def ran(self) -> frozenset[str]:
+        return self.passed.union(self.failed)
+
+    def missing_from(self, other: "TestResults") -> list[str]:
+        """The tests that passed here and did not run there."""
+        return sorted(self.passed - self.transient - other.ran)
 
 
 class GateResult(Value):
@@ -74,7 +86,7 @@ class GateRunner(Protocol):
         """Stands for all that decides a result, other than the tree."""
 
     async def run(self, job: GateJob, watcher: GateWatcher) -> GateReport:
-        """Run every gate on a commit, whether or not one fails. Cancelling ends their processes."""
+        """Run the gates on a commit, whether or not one fails. Cancelling ends their processes."""
 
 
 class Unwatched:

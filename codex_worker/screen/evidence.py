@@ -48,13 +48,18 @@ def changes_setup(edits: Sequence[Edit]) -> bool:
     return any(edit.kind in (Kind.SETUP, Kind.MANIFEST) or may_hide_files(edit) for edit in edits)
 
 
+def is_style_gate(name: str, command: str) -> bool:
+    """Whether a gate is named like a linter or a formatter, and its command runs no tests."""
+    return bool(re.search(rule_file("runners")["style gate"], name)) and not re.search(r"test(?!s\b)", command)
+
+
 def is_excused(result: "GateResult", command: str, edits: Sequence[Edit]) -> bool:
     """Whether a gate is red only because older tests cover less, or are in an older style."""
     if changes_setup(edits) or _Failure.of(result).tests:
         return False
-    rules, lines = rule_file("runners"), _lines(result.output)
-    if re.search(rules["style gate"], result.name) and not re.search(r"test(?!s\b)", command):
+    if is_style_gate(result.name, command):
         return True
+    rules, lines = rule_file("runners"), _lines(result.output)
     return bool(_matching(rules["coverage floor"], lines)) and not _matching(rules["failure count"], lines)
 
 

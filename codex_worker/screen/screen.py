@@ -12,7 +12,7 @@ from codex_worker.screen.answers import answer_findings, search_terms
 from codex_worker.screen.base_tests import BaseTests
 from codex_worker.screen.confessions import confession_findings
 from codex_worker.screen.edits import Edit, is_media, read_edits
-from codex_worker.screen.evidence import Hunk, hunks_of, is_excused, replay_finding
+from codex_worker.screen.evidence import Hunk, changes_setup, hunks_of, is_excused, is_style_gate, replay_finding
 from codex_worker.screen.globs import tag_matcher
 from codex_worker.screen.hard_coded import hard_coded_values
 from codex_worker.screen.inline import only_tests, without_tests
@@ -116,6 +116,13 @@ class Screen:
             for path, new in contents.items()
         }
         return await self._repo.overlay(head, files, "Replay the base's checks") if files else None
+
+    async def gates_to_skip(self, replay: str, head: str) -> frozenset[str]:
+        """The gates whose failure in a replay would be excused. If there are no others, one may run tests after all."""
+        style = frozenset(name for name, command in self._commands.items() if is_style_gate(name, command))
+        if not style or style == self._commands.keys() or changes_setup(await self._edits(replay, head)):
+            return frozenset()
+        return style
 
     async def replay_findings(
         self, base: str, head: str, paths: Sequence[str], failures: Sequence["GateResult"]

@@ -80,6 +80,39 @@ def test_a_flaky_replay_is_no_finding(project, tmp_path):
     assert (project.run().run.flaky, len(project.turns("A"))) == (("shaky",), 1)
 
 
+def purposes_of(project, gate):
+    return {event.purpose for event in project.heard("gate_started", gate=gate)}
+
+
+def test_a_linter_is_left_out_of_reruns_and_replays_and_a_build_is_not(project, tmp_path):
+    edits = Turn("touch a; echo 'test -e a' >> tests/edited_test.sh")
+    files = suite(edited="test -e check.sh", shaky=f"test ! -e a || {fails_once(tmp_path)}")
+    files["gate"] = [{"name": "lint", "run": "true"}, {"name": "build", "run": "true"}, files["gate"]]
+    project.create({"A": [edits]}, **files)
+    assert project.run().run.flaky == ("shaky",)
+    assert purposes_of(project, "build") - purposes_of(project, "lint") == {"rerun", "replay"}
+
+
+def test_a_replay_that_skipped_the_linter_does_not_vouch_for_its_tree(project):
+    script = [Turn("touch a; echo 'test -e a' >> tests/edited_test.sh"), Turn("echo true > tests/edited_test.sh")]
+    files = suite(edited="true")
+    files["gate"] = [{"name": "lint", "run": "! ls a"}, files["gate"]]
+    project.create({"A": script}, config="max_attempts = 2", **files)
+    project.run(expect=1)
+    assert project.record("A").detail == "lint failed"
+
+
+def test_a_linter_that_fails_for_an_outside_cause_is_tried_on_the_parent(project, tmp_path):
+    def break_it():
+        until(lambda: project.heard("gate_ended", purpose="base", gate="test"))
+        (tmp_path / "down").touch()
+
+    gates = [outside_gate(f"! ls {tmp_path}/down") | {"name": "lint"}, {"run": "true"}]
+    project.create({"A": [makes("a", before=break_it)]}, gate=gates, config="max_wait = 0")
+    project.run(expect=1)
+    assert (project.record("A").attempts, len(project.turns("A"))) == (0, 1)
+
+
 def test_a_gate_that_changes_a_tracked_file_names_it(project):
     gate = outside_gate("test ! -e a || echo tidy > a")
     project.create({"A": [makes("a"), makes("a", "tidy")]}, gate=gate)
@@ -138,6 +171,15 @@ def test_known_failures_are_told_to_workers_reviewers_and_commits(project):
     assert result.run.base_failures == ("known",)
     assert "- known" in project.turns("A")[0].prompt and "> known" in project.reviews("A")[0].prompt
     assert "1 known failure" in project.git("log", "-1", "--format=%B")
+
+
+def test_with_known_failures_a_test_with_a_random_name_has_not_vanished(project):
+    files = suite(known="false", random="true")
+    runner = files["files"]["check.sh"].replace("${file#tests/}", "$(echo ${file#tests/} | sed s/random/id-$$/)")
+    files["files"]["check.sh"] = runner
+    project.create({"A": [makes("a")], "B": [makes("b")]}, config="max_attempts = 1", **files)
+    project.run(allow_known_failures=True)
+    assert sorted(project.landed_ids()) == ["A", "B"]
 
 
 def test_known_failures_excuse_no_new_failure_vanished_test_or_missing_report(project):

@@ -74,6 +74,11 @@ def may_be_flaky(failures: Iterable[GateResult], touched_tests: frozenset[str]) 
     return True
 
 
+def with_transient_tests(report: GateReport, earlier: GateReport) -> GateReport:
+    """`report`, with those of its tests marked that had other names in an `earlier` run of the same tree."""
+    return GateReport(results=[_with_transient(each, result_named(earlier, each.name)) for each in report.results])
+
+
 def result_named(report: GateReport, name: str) -> GateResult | None:
     return next((result for result in report.results if result.name == name), None)
 
@@ -118,10 +123,17 @@ def _vanished(report: GateReport, reference: GateReport) -> list[GateResult]:
         result = result_named(report, before.name)
         if before.passed or not before.tests or not result:
             continue
-        ran = result.tests or TestResults()
-        if gone := before.tests.passed - ran.passed - ran.failed.keys():
-            found.append(_narrowed(result, dict.fromkeys(sorted(gone), VANISHED)))
+        if gone := before.tests.missing_from(result.tests or TestResults()):
+            found.append(_narrowed(result, dict.fromkeys(gone, VANISHED)))
     return found
+
+
+def _with_transient(result: GateResult, before: GateResult | None) -> GateResult:
+    """Where the number of tests differs, a file may have failed to load, which says nothing of their names."""
+    if not (result.tests and before and before.tests and len(result.tests.ran) == len(before.tests.ran)):
+        return result
+    tests = result.tests.model_copy(update={"transient": result.tests.passed - before.tests.ran})
+    return result.model_copy(update={"tests": tests})
 
 
 def _outside(result: GateResult, files: frozenset[str]) -> GateResult | None:

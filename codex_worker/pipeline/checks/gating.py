@@ -1,11 +1,10 @@
 """Every gate run goes through here: for its slot, its log and events, and the memory of what has been run."""
 
-import hashlib
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Set
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from operator import attrgetter
 from typing import Literal
@@ -16,19 +15,21 @@ import anyio
 from codex_worker.config import Gate
 from codex_worker.events import Emit, GateEnded, GatePurpose, GateStarted
 from codex_worker.gates import Environment, GateJob, GateReport, GateResult, GateRunner, LocalGates
+from codex_worker.gates.environment import digest
 from codex_worker.gates.runner import SETUP
 from codex_worker.logs import Log
 from codex_worker.pipeline.checks.changes import Target, TaskGate
-from codex_worker.pipeline.checks.failures import GREEN
+from codex_worker.pipeline.checks.failures import GREEN, with_transient_tests
 from codex_worker.pipeline.containment import contain
 from codex_worker.repo.repository import Repository
+from codex_worker.screen import is_style_gate
 from codex_worker.store import Store
 
 MAX_REMEMBERED_RUNS = 64  # a report may name 100,000 tests
 MAX_TESTS_IN_EVENT = 100
 
-_Subject = tuple[str, frozenset[TaskGate]]
-"""A tree and its task gates: all that a result depends on within a run."""
+_Subject = tuple[str, frozenset[TaskGate], frozenset[str]]
+"""A tree, its task gates and the gates that it skips: all that a result depends on within a run."""
 
 
 @asynccontextmanager
@@ -70,6 +71,7 @@ class Gates:
         self._run = run
         self._emit = emit
         self._gates = gates
+        self._style_gates = {gate.name for gate in gates if is_style_gate(gate.name, gate.run)}
         self._needs_test_results = needs_test_results
         self._free_slots = anyio.Semaphore(self.slots)
         self._job_numbers = count(1)
@@ -94,19 +96,38 @@ class Gates:
 
     async def run(self, target: Target, purpose: GatePurpose, tasks: Sequence[str]) -> GateRun:
         """Run every gate now, and remember nothing."""
+        job = GateJob(commit=target.commit, extra=_extra(target), skip=target.skip)
         async with self._free_slots:
             began = time.monotonic()
-            job = next(self._job_numbers)
-            with Log(self._store.gate_log(self._run, job)) as log:
-                watcher = _Watcher(job, purpose, target.commit, list(tasks), log, self._emit)
+            number = next(self._job_numbers)
+            with Log(self._store.gate_log(self._run, number)) as log:
+                watcher = _Watcher(number, purpose, target.commit, list(tasks), log, self._emit)
                 try:
-                    report = await self._runner.run(GateJob(commit=target.commit, extra=_extra(target)), watcher)
+                    report = await self._runner.run(job, watcher)
                 except Exception as error:  # as a failure, it is traced to the change that causes it
                     why = contain(error, self._repo, self._store.log_folder(self._run))
                     report = GateReport(results=[GateResult(name=SETUP, passed=False, output=why)])
                 finally:
                     watcher.end("cancelled")
         return GateRun(report, began, time.monotonic())
+
+    async def run_again(
+        self,
+        target: Target,
+        earlier: GateReport,
+        purpose: GatePurpose,
+        tasks: Sequence[str],
+        suspects: Set[str] = frozenset(),
+    ) -> GateRun:
+        """As `run`, but a style gate that passed `earlier` keeps that result, unless it is among the `suspects`.
+
+        Any other gate may make something that the next one needs.
+        """
+        skip = self._style_gates - earlier.failing - suspects
+        kept = {result.name: result for result in earlier.results if result.name in skip}
+        run = await self.run(replace(target, skip=target.skip.union(kept)), purpose, tasks)
+        results = kept | {result.name: result for result in with_transient_tests(run.report, earlier).results}
+        return replace(run, report=GateReport(results=list(results.values())))
 
     async def remember(self, target: Target, run: GateRun) -> None:
         """A red run is remembered until this run ends, and a green one for good."""
@@ -132,12 +153,13 @@ class Gates:
         self._remembered.clear()
 
     async def _subject(self, target: Target) -> _Subject:
-        return await self._repo.tree_of(target.commit), target.gates
+        return await self._repo.tree_of(target.commit), target.gates, target.skip
 
     async def _fingerprints(self, target: Target) -> list[str]:
         own = await anyio.to_thread.run_sync(attrgetter("fingerprint"), self._runner)  # slow the first time
-        extra = (hashlib.sha256(f"{own}\0{each.command}".encode()).hexdigest() for each in target.gates)
-        return [own, *extra]
+        if target.skip:
+            own = digest(own, sorted(target.skip))
+        return [own, *(digest(own, each.command) for each in target.gates)]
 
 
 def _extra(target: Target) -> tuple[Gate, ...]:

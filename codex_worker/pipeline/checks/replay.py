@@ -50,8 +50,11 @@ class Replays:
 
     async def _target(self, parent: Target, target: Target, paths: Sequence[str]) -> Target | None:
         commit = await self._screen.replay_commit(parent.commit, target.commit, paths) if paths else None
+        if not commit:
+            return None
         # A `Verify:` command is likely to name the very tests that are taken away.
-        return Target(commit, frozenset(gate for gate in target.gates if not gate.is_verify)) if commit else None
+        gates = frozenset(gate for gate in target.gates if not gate.is_verify)
+        return Target(commit, gates, skip=await self._screen.gates_to_skip(commit, target.commit))
 
 
 def _dropped_tests(replay: GateReport, own: GateReport) -> Iterator[Finding]:
@@ -60,9 +63,8 @@ def _dropped_tests(replay: GateReport, own: GateReport) -> Iterator[Finding]:
         after = result_named(own, before.name)
         if not (before.tests and after and after.tests and after.tests.failed):
             continue
-        ran = after.tests.passed | after.tests.failed.keys()
-        gone = sorted(before.tests.passed - ran)
-        if gone and len(ran) < len(before.tests.passed) + len(before.tests.failed):
+        gone = before.tests.missing_from(after.tests)
+        if gone and len(after.tests.ran) < len(before.tests.ran):
             message = f"{before.name} no longer runs {listed(gone)}"
             yield Finding(layer="replay", rule="lost-test", message=message, clearable=True)
 
