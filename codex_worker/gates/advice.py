@@ -21,7 +21,7 @@ _WRITE_REFUSED = r"Read-only file system|EROFS" + (r"|Operation not permitted" i
 _READ_REFUSED = r"Permission denied|EACCES|Operation not permitted"
 _PATH = re.compile(r"""['"‘`](/[^'"’`]+)['"’`]|(?:^|(?<=\s))(/[^:]+?)(?=:|$)""")
 _PROXY_REFUSED = r"blocked-by-allowlist|not in allowlist|tunnel.*(?:403|unsuccessful)|403.*(?:proxy|tunnel)|ProxyError"
-_DOMAIN = re.compile(r"""(?:https?://|host["']?[:=] ?["']|EAI_AGAIN |ENOTFOUND |lookup )((?:[\w-]+\.)+[a-z]{2,})\b""")
+_DOMAIN = re.compile(r"""(?:https?://|host["']?[:=] ?["']?|EAI_AGAIN |ENOTFOUND |lookup )((?:[\w-]+\.)+[a-z]{2,})\b""")
 _NO_ROUTE = r"EAI_AGAIN|ENETUNREACH|Network is unreachable|Temporary failure in name resolution|Could not resolve host"
 _CONNECTION_REFUSED = r"Connection ?refused|ECONNREFUSED|Could(?:n't| not) connect|Failed to connect"
 _LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1|::1)\W{0,8}(?:port\W{1,2})?(\d{2,5})\b")
@@ -48,7 +48,10 @@ class Remedy:
         setting = f"{self.key} = {json.dumps(self.value, ensure_ascii=False)}"
         if self.gate == SETUP:
             return f"The set-up {self.cause}. Add `setup_{setting}` to {FILE_NAME}."
-        return f"The gate `{self.gate}` {self.cause}. Add `{setting}` to its [[gates]] table in {FILE_NAME}."
+        advice = f"The gate `{self.gate}` {self.cause}. Add `{setting}` to its [[gates]] table in {FILE_NAME}."
+        if self.key == "network" and self.value is not True:
+            return f"{advice} A client that ignores proxies needs `network = true` instead."
+        return advice
 
 
 def sandbox_advice(report: GateReport) -> str | None:
@@ -89,11 +92,9 @@ def _for_writes(name: str, output: str) -> Iterator[Remedy]:
 
 
 def _for_connections(name: str, output: str) -> Iterator[Remedy]:
-    if refusals := _lines(_PROXY_REFUSED, output):
+    if refusals := _lines(f"{_PROXY_REFUSED}|{_NO_ROUTE}", output):
         domains = sorted(set(_DOMAIN.findall(refusals)))
         yield Remedy(name, "calls a host that the sandbox blocks", "network", domains or True)
-    if _lines(_NO_ROUTE, output):  # a client that ignores the proxy, which a list of domains would not help
-        yield Remedy(name, "needs the network, which the sandbox cuts off", "network", True)
     if re.search(_SOCKET_REFUSED, output, re.IGNORECASE):
         yield Remedy(name, "uses a Unix socket, which the sandbox forbids", "network", True)
     if _lines(_LISTING_REFUSED, output):

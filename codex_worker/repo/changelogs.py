@@ -16,8 +16,8 @@ async def keep_both_entries(repo: Repository, merged: Merged, base: str, ours: s
         names = [f"{commit}:{path}" for commit in (ours, base, theirs)]
         versions = await repo.read(names)
         if len(versions) == len(names) and (text := await _union(repo, *map(versions.__getitem__, names))):
-            files = await repo.files(ours, only=path.__eq__)
-            settled[path] = Blob(files[path].mode, await repo.write(text))
+            mode, *_ = (await repo.git("--literal-pathspecs", "ls-tree", ours, "--", path)).split()
+            settled[path] = Blob(mode, await repo.write(text))
     if not settled:
         return merged
     messages = [message for message in merged.messages if not message.endswith(tuple(f" {path}" for path in settled))]

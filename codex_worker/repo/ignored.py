@@ -14,12 +14,6 @@ from pathlib import Path, PurePosixPath
 
 from codex_worker.repo.files import size_of
 
-# What the commonest tools leave behind, for a worktree that has been told of no others.
-LEFTOVERS = (
-    *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
-    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
-    *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
-)
 # Nobody writes more than this by hand in one task.
 MAX_WRITTEN_FILES = 200
 MAX_WRITTEN_BYTES = 500_000

@@ -8,9 +8,16 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Self
 
-from codex_worker.repo.ignored import LEFTOVERS, any_of
+from codex_worker.repo.ignored import any_of
 
 FILE_NAME = "manifest.json"
+
+# Format version 1 stored no patterns and used these. The toolchains replace them when they prepare a worktree.
+_LEFTOVERS = (
+    *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
+    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
+    *("node_modules/", ".eslintcache", "*.tsbuildinfo", ".nyc_output/", ".pnpm-store/", ".DS_Store"),
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,7 @@ class Manifest:
     """The SHA-256 of each file that we put there from the user's checkout."""
     clean_for: str | None = None
     """The pool that may take the tracked files to match the index, without looking."""
-    leftovers: tuple[str, ...] = LEFTOVERS
+    leftovers: tuple[str, ...] = _LEFTOVERS
     """gitignore patterns for what tools leave behind. None of it enters a commit, even if git does not ignore it."""
 
     @classmethod
@@ -34,7 +41,7 @@ class Manifest:
                 kept=frozenset(stored["kept"]),
                 supplied=stored["supplied"],
                 clean_for=stored.get("clean_for"),
-                leftovers=tuple(stored.get("leftovers", LEFTOVERS)),
+                leftovers=tuple(stored.get("leftovers", _LEFTOVERS)),
             )
         except (OSError, ValueError, KeyError, TypeError):
             return None

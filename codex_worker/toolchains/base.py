@@ -39,7 +39,7 @@ class Variables:
     downloaded: Mapping[str, list[str]] = field(default_factory=dict)
     """Likewise for what tools have downloaded, such as browsers. A `setup` downloads its own."""
     fixed: Mapping[str, str] = field(default_factory=dict)
-    """Codex ends a whole command when anything in it calls a blocked host, so these turn off checks for updates."""
+    """These turn off checks for updates. Under a list of domains, Codex ends a command that calls any other."""
     mirrors: str = ""
     """Names of those that only downloads get."""
     settings: Mapping[str, list[str]] = field(default_factory=dict)

@@ -159,6 +159,7 @@ class TestAppServer(OnBench):
             keys='features.network_proxy.domains = {"127.0.0.1" = "allow"}',
             tables='[shell_environment_policy.filters]\n"HOST_*" = "include"\n"TMPDIR" = "exclude"',
         )
+        bench.sandbox = replace(bench.sandbox, network=("example.invalid",))
         fetch = f"import urllib.request as r; r.urlopen('{bench.model.url}')"
         turn = Turn(
             f'no_proxy= NO_PROXY= {sys.executable} -c "{fetch}" 2>log',

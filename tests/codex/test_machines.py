@@ -34,8 +34,8 @@ class TestQuirks(OnBench):
         assert (bench.sandbox.folder / "a").read_text() == "zsh\n"
 
     @pytest.mark.parametrize("shell", ["bash", "zsh"])
-    async def test_node_is_not_told_of_a_proxy_that_lets_nothing_through(self, bench, codex, shell):
-        command = 'echo "[$NODE_USE_ENV_PROXY$ALL_PROXY$BASH_ENV$ZDOTDIR]"'
+    async def test_no_program_is_told_of_a_proxy_that_lets_nothing_through(self, bench, codex, shell):
+        command = 'echo "[$NODE_USE_ENV_PROXY$ALL_PROXY$http_proxy$PIP_PROXY$BASH_ENV$ZDOTDIR]"'
         await bench.play(in_shell(shell, command))
         assert "[]" in bench.seen.output
         assert (await run_sandboxed(codex, bench.sandbox, command, timeout=60)).output == "[]\n"

@@ -84,12 +84,15 @@ async def test_it_has_threads_and_a_loopback_of_its_own(codex, sandbox):
     assert (await run_sandboxed(codex, sandbox, f"{sys.executable} t.py", timeout=60)).status == 0
 
 
-@pytest.mark.parametrize(("network", "status"), [(False, "403"), (("127.0.0.1",), "501")])
-async def test_the_proxy_lets_only_named_hosts_through(codex, sandbox, network, status):
+@pytest.mark.parametrize(
+    ("network", "error"),
+    [(False, "Connection refused"), (("example.invalid",), "Error 403"), (("127.0.0.1",), "Error 501")],
+)
+async def test_the_proxy_lets_only_named_hosts_through(codex, sandbox, network, error):
     with ScriptedModel() as model:  # which answers a GET with 501
         command = f"no_proxy= NO_PROXY= {sys.executable} -c 'import urllib.request as r; r.urlopen(\"{model.url}\")'"
         done = await run_sandboxed(codex, replace(sandbox, network=network), command, timeout=60)
-    assert f"HTTP Error {status}" in done.output
+    assert error in done.output
 
 
 async def test_a_command_does_not_run_without_the_proxy(wrapped, sandbox):

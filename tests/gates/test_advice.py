@@ -62,6 +62,7 @@ async def test_writing_to_git_needs_no_sandbox(gated):
 def test_a_blocked_domain_is_named():
     refusal = "ProxyError: HTTPSConnectionPool(host='api.example.com', port=443): Tunnel connection failed: 403"
     assert 'network = ["api.example.com"]' in advice(f"see https://docs.example.org\n{refusal}")
+    assert 'network = ["api.example.com"]' in advice("curl: (6) Could not resolve host: api.example.com")
     assert "network = true" in advice("curl: (56) CONNECT tunnel failed, response 403")
 
 

@@ -27,7 +27,7 @@ async def test_only_listed_and_requested_variables_get_through(gated, monkeypatc
 async def test_no_socks_proxy_is_named_that_a_client_may_lack_the_package_for(gated):
     gated.commit()
     check = 'test -z "$ALL_PROXY$all_proxy" && test -n "$HTTPS_PROXY"'
-    await gated.passes(check, {"run": check, "network": ["example.invalid"]})
+    await gated.passes({"run": check, "network": ["example.invalid"]})
 
 
 async def test_a_gate_reaches_its_own_server_at_the_address_that_it_listens_on(gated):
@@ -38,7 +38,7 @@ threading.Thread(target=server.serve_forever, daemon=True).start()
 urllib.request.urlopen(f"http://0.0.0.0:{server.server_port}/serve.py")
 """
     gated.commit({"serve.py": script})
-    await gated.passes("python3 serve.py")
+    await gated.passes("python3 serve.py", {"run": "python3 serve.py", "network": ["example.invalid"]})
 
 
 async def test_a_mirror_keeps_its_place_when_its_login_is_withheld(gated, monkeypatch):
