@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from codex_worker.codex.binary import codex_home
@@ -80,14 +80,20 @@ def credential_stores() -> list[Path]:
 
 
 def _stores() -> Iterator[Path]:
-    yield from (Path.home() / name for name in _IN_HOME)
-    yield from (folder / name for folder in _settings_folders() for name in _IN_SETTINGS)
-    yield from (codex_home() / name for name in (*_OF_CODEX, *_SHELL_SNAPSHOTS))
+    yield from _present(Path.home(), _IN_HOME)
+    for folder in _settings_folders():
+        yield from _present(folder, _IN_SETTINGS)
+    yield from _present(codex_home(), (*_OF_CODEX, *_SHELL_SNAPSHOTS))
     yield from _codex_databases()
-    yield from (_claude_home() / name for name in (*_OF_CLAUDE, *_SHELL_SNAPSHOTS))
+    yield from _present(_claude_home(), (*_OF_CLAUDE, *_SHELL_SNAPSHOTS))
     yield from (path for variable in _NAMED_BY for path in _named_by(variable))
     yield from (folder / name for variable, name in _IN_FOLDER_NAMED_BY for folder in _named_by(variable))
     yield from map(Path, _OF_THE_SYSTEM)
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[Path]:
+    """This runs for every turn and gate, and a `Path` costs more than a look at the disk."""
+    return [folder / name for name in names if os.path.lexists(f"{folder}/{name}")]
 
 
 def _codex_databases() -> Iterator[Path]:
@@ -96,8 +102,9 @@ def _codex_databases() -> Iterator[Path]:
 
 
 def _settings_files() -> Iterator[Path]:
-    yield from (Path.home() / name for name in _SETTINGS_IN_HOME)
-    yield from (folder / name for folder in _settings_folders() for name in _SETTINGS_IN_SETTINGS)
+    yield from _present(Path.home(), _SETTINGS_IN_HOME)
+    for folder in _settings_folders():
+        yield from _present(folder, _SETTINGS_IN_SETTINGS)
     yield from (path for variable in _SETTINGS_NAMED_BY for path in _named_by(variable))
     yield codex_home() / "config.toml"
     yield _claude_home() / "settings.json"

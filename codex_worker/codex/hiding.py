@@ -19,22 +19,25 @@ def paths_to_deny(private: Iterable[Path], *, granted: Iterable[Path], needed: I
     """
     grants = _real(granted)
     exceptions = grants | _real(needed)
+    on_the_way = {parent for exception in exceptions for parent in exception.parents}
     denied: set[Path] = set()
     for path in _real(private):
         if not _is_within(path, grants):
-            denied.update(_around(path, exceptions))
+            denied.update(_around(path, exceptions, on_the_way))
     return sorted(path for path in denied if not _is_within(path.parent, denied))
 
 
-def _around(path: Path, exceptions: set[Path]) -> Iterator[Path]:
+def _around(path: Path, exceptions: set[Path], on_the_way: set[Path]) -> Iterator[Path]:
     """`path`, or if an exception lies in it, all that lies beside the way there."""
-    if not any(exception.is_relative_to(path) for exception in exceptions):
+    if path in exceptions:
+        return
+    if path not in on_the_way:
         yield path
-    elif path not in exceptions:
-        with suppress(OSError):
-            for child in path.iterdir():
-                if not child.is_symlink():
-                    yield from _around(child, exceptions)
+        return
+    with suppress(OSError):
+        for child in path.iterdir():
+            if not child.is_symlink():
+                yield from _around(child, exceptions, on_the_way)
 
 
 def _is_within(path: Path, folders: set[Path]) -> bool:

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 _SHELL = Path(__file__).with_name("shell")
@@ -23,10 +23,10 @@ def with_temporary_folder(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
-def with_hidden_settings(env: dict[str, str], folder: Path, denied: Collection[Path]) -> dict[str, str]:
+def with_hidden_settings(env: dict[str, str], folder: Path, denied: Callable[[], Collection[Path]]) -> dict[str, str]:
     """`env`, with what keeps Yarn from stopping at a `denied` settings file above `folder`."""
     candidates = (parent / name for parent in folder.parents for name in _READ_BY_YARN)
-    hidden = [str(path) for path in candidates if Path(os.path.realpath(path)) in denied]
+    hidden = [str(path) for path in candidates if os.path.lexists(path) and Path(os.path.realpath(path)) in denied()]
     if not hidden:
         return env
     preload = f"--require {json.dumps(str(_SHELL / 'hidden-settings.cjs'), ensure_ascii=False)}"

@@ -63,7 +63,7 @@ class Sandbox:
     def variables(self) -> dict[str, str]:
         startup = quirks.behind_the_proxy(lets_domains_through=bool(self.network)) if self.proxied else {}
         env = quirks.with_temporary_folder(self.env)
-        env = quirks.with_hidden_settings(env, self.folder, self.denied())
+        env = quirks.with_hidden_settings(env, self.folder, self.denied)
         return startup | env | {INSIDE_VARIABLE: "1"}
 
     def denied(self) -> list[Path]:

@@ -28,6 +28,7 @@ class ModelReviewer:
     def __init__(self, repo: Repository, config: Config, backend: Backend) -> None:
         self._project = repo.project
         self._pool = WorktreePool(repo, "review")
+        self._can_write = config.sandbox == "container"
         self._review: Callable[[Path, str, Reply], Awaitable[None]]
         if config.review == "claude":
             self._review = partial(Claude.for_review().review, model=config.review_model, effort=config.review_effort)
@@ -43,6 +44,8 @@ class ModelReviewer:
             return
         with self._pool.lease() as worktree:
             await worktree.reset(request.commit)
+            if not self._can_write:  # so the next review need not look at every file
+                worktree.mark_clean()
             values = {"request": request, "tree": worktree.path, "agents": self._agents, "rules": self._rules}
             prompt = render("prompts/review.md.j2", self._project, **values)
             # Both programs look for settings, skills and instructions where they start, so they start above the tree.
