@@ -4,11 +4,8 @@ A commit's file names say what is in it: `A.txt` is A's work, `bug-A` fails a te
 """
 
 import random
-import re
 from collections import Counter
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import count
 
 import anyio
 
@@ -16,8 +13,8 @@ import codex_worker
 from codex_worker.codex import Fault
 from codex_worker.gates import GateReport, GateResult, TestResults
 from codex_worker.repo.repository import Repository
+from tests.pipeline.backend import AGENTS, MadeUpBackend
 
-AGENTS = "Keep it green.\n"
 MAX_ATTEMPTS = 3
 
 
@@ -64,7 +61,7 @@ class World:
         self.by_name = {job.name: job for job in self.jobs}
         self.prompts = {job.name: [] for job in self.jobs}
         self._faults = {job.name: list(job.faults) for job in self.jobs}
-        self._threads, self._numbers = {}, count()
+        self._backend = MadeUpBackend(self._take_turn)
         tags = {job.name: f" depends:{','.join(job.depends)}" * bool(job.depends) for job in self.jobs}
         self.checkout.commit(
             {
@@ -79,7 +76,7 @@ class World:
 
     def orchestrator(self, **more):
         return codex_worker.Orchestrator(
-            self.checkout.root, backend=self, gate_runner=self, reviewer=self.review, **more
+            self.checkout.root, backend=self._backend, gate_runner=self, reviewer=self.review, **more
         )
 
     async def _pass_time(self, seconds):
@@ -87,23 +84,14 @@ class World:
 
     # The backend
 
-    @asynccontextmanager
-    async def session(self, worker):
-        yield _Session(self, worker)
-
-    async def turn(self, worker, prompt, progress):
-        thread = worker.thread or f"thread-{next(self._numbers)}"
-        progress.in_thread(thread)
-        named = re.search(r"# Task (\w+):", prompt)
-        job = self._threads[thread] = self.by_name[named[1]] if named else self._threads[thread]
+    async def _take_turn(self, name, prompt, folder):
+        job = self.by_name[name]
         await self._pass_time(job.seconds)
         faults = self._faults[job.name]
         if faults[:1] == ["outage"]:
             return Fault(faults.pop(0), "The provider is down.")
         self.prompts[job.name].append(prompt)
-        status = self._work(job, worker.sandbox.folder, faults.pop(0) if faults else None)
-        progress.said(f"AGENTS_SUMMARY: green | HASH:{codex_worker.agents_hash(AGENTS)}\nI did it.\nSTATUS: {status}")
-        return None
+        return f"STATUS: {self._work(job, folder, faults.pop(0) if faults else None)}"
 
     def _work(self, job, folder, fault):
         name = job.name
@@ -162,15 +150,3 @@ class World:
         await self._pass_time(self.review_seconds)
         is_half_done = f"b/half-{request.task.id}\n" in request.diff
         return [codex_worker.Remark(severity="major", message="Half of it is missing.")] * is_half_done
-
-
-@dataclass
-class _Session:
-    world: World
-    worker: object
-
-    async def turn(self, prompt, output_schema, progress):
-        return await self.world.turn(self.worker, prompt, progress)
-
-    async def steer(self, text):
-        return False

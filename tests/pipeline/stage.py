@@ -1,9 +1,6 @@
 """One scene through the real run loop and real git. Unlike in `simulation.py`, the test says what happens, and when."""
 
-import re
 from collections import defaultdict
-from contextlib import asynccontextmanager
-from itertools import count
 
 import anyio
 
@@ -11,8 +8,8 @@ import codex_worker
 from codex_worker.gates import GateReport, GateResult, TestResults
 from codex_worker.repo.repository import Repository
 from codex_worker.store import Store
+from tests.pipeline.backend import AGENTS, MadeUpBackend
 
-AGENTS = "Keep it green.\n"
 PROTECTED = {".mcp.json": "{}\n"}
 MAJOR = [codex_worker.Remark(severity="major", message="It is not there.")]
 
@@ -54,14 +51,18 @@ class Stage:
         self.gated = []
         """The files of each commit, as its gate began."""
         self.has_reports = True
-        self._threads, self._numbers = {}, count()
+        self._backend = MadeUpBackend(self._take_turn)
         text = "".join(f"- [ ] {name}: Make {name} {rest}\n" for name, rest in plan.items())
         config = f'parallel = {parallel}\ngates = [{{ name = "test", run = "true" }}]\n'
         checkout.commit({"AGENTS.md": AGENTS, "Plans.md": text, "codex-worker.toml": config, **(files or {})})
         self.repo = Repository.locate(checkout.root)
 
     def orchestrator(self, **options):
-        seams = {"backend": self, "gate_runner": self, "reviewer": None if "review" in options else self._review}
+        seams = {
+            "backend": self._backend,
+            "gate_runner": self,
+            "reviewer": None if "review" in options else self._review,
+        }
         return codex_worker.Orchestrator(self.checkout.root, **seams, **options)
 
     async def play(self, **options):
@@ -89,19 +90,10 @@ class Stage:
 
     # The seams
 
-    @asynccontextmanager
-    async def session(self, worker):
-        yield _Session(self, worker)
-
-    async def take_turn(self, worker, prompt, progress):
-        thread = worker.thread or f"thread-{next(self._numbers)}"
-        progress.in_thread(thread)
-        named = re.search(r"# Task (\w+):", prompt)
-        name = self._threads[thread] = named[1] if named else self._threads[thread]
+    async def _take_turn(self, name, prompt, folder):
         self.prompts[name].append(prompt)
         script = self.turns[name]
-        status = await (script.pop(0) if len(script) > 1 else script[0])(worker.sandbox.folder)
-        progress.said(f"AGENTS_SUMMARY: green | HASH:{codex_worker.agents_hash(AGENTS)}\nI did it.\n{status}")
+        return await (script.pop(0) if len(script) > 1 else script[0])(folder)
 
     async def run(self, job, watcher):
         """A `Verify:` command is the name of a file that has to be there."""
@@ -117,17 +109,6 @@ class Stage:
     async def _review(self, request):
         self.requests[request.task.id].append(request)
         return await self.review(request)
-
-
-class _Session:
-    def __init__(self, stage, worker):
-        self._stage, self._worker = stage, worker
-
-    async def turn(self, prompt, output_schema, progress):
-        await self._stage.take_turn(self._worker, prompt, progress)
-
-    async def steer(self, text):
-        return False
 
 
 def states(result):
