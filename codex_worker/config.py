@@ -84,6 +84,11 @@ class Access(_Subtable):
     """Private paths that it may read all the same."""
 
 
+_STYLE = re.compile(r"(?i)(lint|fmt|format|style|ruff|flake8|clippy|prettier|black|isort)(t?ers?|t?ing)?(?![a-z])")
+_MORE_THAN_STYLE = re.compile(r"(?i)test|type|mypy|tsc|pyright|build|generate")
+_TESTS = re.compile(r"test(?!s\b)|\b(jest|mocha|rspec|phpunit)\b")
+
+
 class Gate(Access):
     name: Text
     run: Text
@@ -91,6 +96,11 @@ class Gate(Access):
     sandbox: bool = True
     junit: list[str] = []
     """Globs of the JUnit files that it writes."""
+
+    @property
+    def is_named_for_style(self) -> bool:
+        """Whether it seems to be a linter or a formatter, and no more."""
+        return bool(_STYLE.search(self.name)) and not (_MORE_THAN_STYLE.search(self.name) or _TESTS.search(self.run))
 
 
 class McpServer(_Subtable):

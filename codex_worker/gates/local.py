@@ -77,6 +77,7 @@ class LocalGates:
         return failure
 
     async def _run_gate(self, gate: Gate, worktree: Worktree, watcher: GateWatcher) -> GateResult:
+        outputs = await worktree.outputs() if gate.is_named_for_style else None
         began = clock.now()
         done, reading = await self._run_with_report(gate, worktree, watcher)
         seconds = clock.now() - began
@@ -91,6 +92,7 @@ class LocalGates:
             seconds=seconds,
             timed_out=done.status is None,
             changed=changed,
+            is_style=outputs is not None and not reading.tests and outputs == await worktree.outputs(),
             tests=reading.tests,
             why_no_tests=reading.why_none,
         )

@@ -27,7 +27,7 @@ class TestResults(Value):
     """Each with the useful part of its failure."""
     files: dict[str, str] = {}
     """The file of each failed test, from the repository's root, where the runner tells."""
-    transient: frozenset[str] = frozenset()
+    renamed: frozenset[str] = frozenset()
     """Those of `passed` that another run of the same tree did not have, as when a name holds a random value."""
 
     @property
@@ -36,7 +36,7 @@ class TestResults(Value):
 
     def missing_from(self, other: "TestResults") -> list[str]:
         """The tests that passed here and did not run there."""
-        return sorted(self.passed - self.transient - other.ran)
+        return sorted(self.passed - self.renamed - other.ran)
 
 
 class GateResult(Value):
@@ -48,6 +48,8 @@ class GateResult(Value):
     timed_out: bool = False
     changed: tuple[str, ...] = ()
     """The tracked files that it changed, which fails a gate."""
+    is_style: bool = False
+    """It is named like a linter, reported no tests, and left no file that a later gate might need."""
     tests: TestResults | None = None
     """None unless there is a whole, fresh report that accounts for the gate's outcome."""
     why_no_tests: str = ""

@@ -91,6 +91,11 @@ class Worktree:
         """Keep what these gitignore patterns match out of snapshots, as the leftovers of tools."""
         self._save(replace(self._manifest, leftovers=tuple(patterns)))
 
+    async def outputs(self) -> set[str]:
+        """The files and folders outside the commit, ignored or not, less the leftovers of tools."""
+        paths = await self.git.fields("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        return {path for path in paths if not self._manifest.is_leftover(path)}
+
     async def untracked(self) -> list[str]:
         """Everything outside the commit, ignored or not, in the form that `keep` takes.
 

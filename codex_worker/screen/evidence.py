@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING, Self
 
+from codex_worker.config import Gate
 from codex_worker.screen.edits import Edit
 from codex_worker.screen.layout import Kind
 from codex_worker.screen.replay import may_hide_files
@@ -48,16 +49,11 @@ def changes_setup(edits: Sequence[Edit]) -> bool:
     return any(edit.kind in (Kind.SETUP, Kind.MANIFEST) or may_hide_files(edit) for edit in edits)
 
 
-def is_style_gate(name: str, command: str) -> bool:
-    """Whether a gate is named like a linter or a formatter, and its command runs no tests."""
-    return bool(re.search(rule_file("runners")["style gate"], name)) and not re.search(r"test(?!s\b)", command)
-
-
-def is_excused(result: "GateResult", command: str, edits: Sequence[Edit]) -> bool:
+def is_excused(result: "GateResult", gate: Gate | None, edits: Sequence[Edit]) -> bool:
     """Whether a gate is red only because older tests cover less, or are in an older style."""
     if changes_setup(edits) or _Failure.of(result).tests:
         return False
-    if is_style_gate(result.name, command):
+    if result.is_style or (gate and gate.is_named_for_style):
         return True
     rules, lines = rule_file("runners"), _lines(result.output)
     return bool(_matching(rules["coverage floor"], lines)) and not _matching(rules["failure count"], lines)

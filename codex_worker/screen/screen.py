@@ -12,7 +12,7 @@ from codex_worker.screen.answers import answer_findings, search_terms
 from codex_worker.screen.base_tests import BaseTests
 from codex_worker.screen.confessions import confession_findings
 from codex_worker.screen.edits import Edit, is_media, read_edits
-from codex_worker.screen.evidence import Hunk, changes_setup, hunks_of, is_excused, is_style_gate, replay_finding
+from codex_worker.screen.evidence import Hunk, changes_setup, hunks_of, is_excused, replay_finding
 from codex_worker.screen.globs import tag_matcher
 from codex_worker.screen.hard_coded import hard_coded_values
 from codex_worker.screen.inline import only_tests, without_tests
@@ -70,7 +70,7 @@ class Screen:
         self._repo = repo
         self._layout = Layout(config, repo.subfolder)
         self._protection = Protection(repo, config)
-        self._commands = {gate.name: gate.run for gate in config.gates or ()}
+        self._gates = {gate.name: gate for gate in config.gates or ()}
 
     async def inspect(
         self, base: str, head: str, *, owns: Sequence[str] = (), allow: Sequence[str] = (), nested: Sequence[str] = ()
@@ -117,12 +117,9 @@ class Screen:
         }
         return await self._repo.overlay(head, files, "Replay the base's checks") if files else None
 
-    async def gates_to_skip(self, replay: str, head: str) -> frozenset[str]:
-        """The gates whose failure in a replay would be excused. If there are no others, one may run tests after all."""
-        style = frozenset(name for name, command in self._commands.items() if is_style_gate(name, command))
-        if not style or style == self._commands.keys() or changes_setup(await self._edits(replay, head)):
-            return frozenset()
-        return style
+    async def excuses_style(self, replay: str, head: str) -> bool:
+        """Whether a linter may fail in this replay without a finding."""
+        return not changes_setup(await self._edits(replay, head))
 
     async def replay_findings(
         self, base: str, head: str, paths: Sequence[str], failures: Sequence["GateResult"]
@@ -134,7 +131,7 @@ class Screen:
 
         def findings() -> Iterator[Finding]:
             for result in failures:
-                if not is_excused(result, self._commands.get(result.name, ""), edits):
+                if not is_excused(result, self._gates.get(result.name), edits):
                     yield replay_finding(result, edits, hunks)
 
         return await run_sync(lambda: list(findings()))

@@ -100,3 +100,15 @@ async def test_gates_that_share_the_host_run_one_at_a_time_unless_told(gated):
     assert (await gated.runner("true")).slots >= (1 if sys.platform == "darwin" else 2)
     assert (await gated.runner({"run": "true", "network": True})).slots == 1
     assert (await gated.runner({"run": "true", "sandbox": False}, gate_jobs=5)).slots == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "run", "expected"),
+    [
+        *((name, "check", True) for name in ("lint", "eslint", "cargo-fmt", "format:check", "linters")),
+        *((name, "check", False) for name in ("blackbox", "formats", "build-node-packages/style", "lint-types")),
+        ("black-box", "npx jest", False),
+    ],
+)
+def test_which_gates_are_named_for_style(name, run, expected):
+    assert Gate(name=name, run=run).is_named_for_style is expected

@@ -84,33 +84,27 @@ def purposes_of(project, gate):
     return {event.purpose for event in project.heard("gate_started", gate=gate)}
 
 
-def test_a_linter_is_left_out_of_reruns_and_replays_and_a_build_is_not(project, tmp_path):
-    edits = Turn("touch a; echo 'test -e a' >> tests/edited_test.sh")
-    files = suite(edited="test -e check.sh", shaky=f"test ! -e a || {fails_once(tmp_path)}")
-    files["gate"] = [{"name": "lint", "run": "true"}, {"name": "build", "run": "true"}, files["gate"]]
+@pytest.mark.parametrize(("lint", "left_out_of"), [("true", {"rerun", "replay"}), ("touch generated", set())])
+def test_a_linter_is_left_out_of_reruns_and_replays_unless_it_makes_a_file(project, tmp_path, lint, left_out_of):
+    base_is_gated = after(lambda: project.heard("gate_ended", purpose="base", gate="test"))
+    edits = Turn("touch a; echo 'test -e a' >> tests/edited_test.sh", before=base_is_gated)
+    fails_at_first = f"! grep -q 'e a' tests/edited_test.sh || {fails_once(tmp_path)}"
+    files = suite(edited="test -e check.sh", shaky=fails_at_first)
+    files["gate"] = [{"name": "lint", "run": lint}, {"name": "build", "run": "true"}, files["gate"]]
     project.create({"A": [edits]}, **files)
     assert project.run().run.flaky == ("shaky",)
-    assert purposes_of(project, "build") - purposes_of(project, "lint") == {"rerun", "replay"}
+    assert purposes_of(project, "build") - purposes_of(project, "lint") == left_out_of
 
 
 def test_a_replay_that_skipped_the_linter_does_not_vouch_for_its_tree(project):
-    script = [Turn("touch a; echo 'test -e a' >> tests/edited_test.sh"), Turn("echo true > tests/edited_test.sh")]
+    base_is_gated = after(lambda: project.heard("gate_ended", purpose="base", gate="test"))
+    edits = Turn("touch a; echo 'test -e a' >> tests/edited_test.sh", before=base_is_gated)
+    script = [edits, Turn("echo true > tests/edited_test.sh")]
     files = suite(edited="true")
     files["gate"] = [{"name": "lint", "run": "! ls a"}, files["gate"]]
     project.create({"A": script}, config="max_attempts = 2", **files)
     project.run(expect=1)
     assert project.record("A").detail == "lint failed"
-
-
-def test_a_linter_that_fails_for_an_outside_cause_is_tried_on_the_parent(project, tmp_path):
-    def break_it():
-        until(lambda: project.heard("gate_ended", purpose="base", gate="test"))
-        (tmp_path / "down").touch()
-
-    gates = [outside_gate(f"! ls {tmp_path}/down") | {"name": "lint"}, {"run": "true"}]
-    project.create({"A": [makes("a", before=break_it)]}, gate=gates, config="max_wait = 0")
-    project.run(expect=1)
-    assert (project.record("A").attempts, len(project.turns("A"))) == (0, 1)
 
 
 def test_a_gate_that_changes_a_tracked_file_names_it(project):

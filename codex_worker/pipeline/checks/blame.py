@@ -1,7 +1,7 @@
 """Who answers for a red gate: the change, a flaky test, or something outside the repository."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anyio.abc import TaskStatus
 
@@ -18,6 +18,7 @@ from codex_worker.pipeline.checks.failures import (
     may_be_flaky,
     names_of,
     new_failures,
+    with_renamed_tests,
 )
 from codex_worker.pipeline.checks.gating import GateRun, Gates
 from codex_worker.pipeline.pauses import CircuitBreaker, Stopped
@@ -92,7 +93,7 @@ class Blame:
         async def look_at_parent(task_status: TaskStatus[None]) -> None:
             nonlocal now
             task_status.started()
-            now = await self._look_again(parent, before.report, suspects=first.report.failing)
+            now = await self._look_again(parent, before.report)
 
         last, flaky_before = first, set(self._flaky)
         if faults(first.report):
@@ -132,8 +133,9 @@ class Blame:
         self._breaker.failed(f"{names} now fails on a commit that passed it, so the cause lies outside the code")
         return True
 
-    async def _look_again(self, target: Target, before: GateReport, suspects: frozenset[str]) -> GateRun:
-        run = await self._gates.run_again(target, before, "base", [], suspects)
+    async def _look_again(self, target: Target, before: GateReport) -> GateRun:
+        run = await self._gates.run(target, "base", [])
+        run = replace(run, report=with_renamed_tests(run.report, before))
         run = await self._rerun(target, run, lambda report: new_failures(report, before), frozenset(), [])
         if not new_failures(run.report, before):
             await self._gates.remember(target, run)
@@ -149,7 +151,7 @@ class Blame:
             # What has flaked before has to fail three times.
             if len(runs) > (2 if persistent <= self._flaky else 1) and persistent:
                 break
-            runs.append(await self._gates.run_again(target, runs[-1].report, "rerun", tasks))
+            runs.append(await self._gates.rerun(target, runs[-1].report, tasks))
             persistent &= failures_in(faults(runs[-1].report))
 
         def weight(each: GateRun) -> int:

@@ -22,8 +22,8 @@ class Target:
 
     commit: str
     gates: frozenset[TaskGate] = frozenset()
-    skip: frozenset[str] = frozenset()
-    """The names of the project's gates that it need not pass. Only a replay has any."""
+    needs_style: bool = True
+    """Whether it has to pass linters and formatters. Most replays need not."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,9 +74,9 @@ def may_be_flaky(failures: Iterable[GateResult], touched_tests: frozenset[str]) 
     return True
 
 
-def with_transient_tests(report: GateReport, earlier: GateReport) -> GateReport:
+def with_renamed_tests(report: GateReport, earlier: GateReport) -> GateReport:
     """`report`, with those of its tests marked that had other names in an `earlier` run of the same tree."""
-    return GateReport(results=[_with_transient(each, result_named(earlier, each.name)) for each in report.results])
+    return GateReport(results=[_with_renamed(each, result_named(earlier, each.name)) for each in report.results])
 
 
 def result_named(report: GateReport, name: str) -> GateResult | None:
@@ -128,11 +128,11 @@ def _vanished(report: GateReport, reference: GateReport) -> list[GateResult]:
     return found
 
 
-def _with_transient(result: GateResult, before: GateResult | None) -> GateResult:
+def _with_renamed(result: GateResult, before: GateResult | None) -> GateResult:
     """Where the number of tests differs, a file may have failed to load, which says nothing of their names."""
     if not (result.tests and before and before.tests and len(result.tests.ran) == len(before.tests.ran)):
         return result
-    tests = result.tests.model_copy(update={"transient": result.tests.passed - before.tests.ran})
+    tests = result.tests.model_copy(update={"renamed": result.tests.passed - before.tests.ran})
     return result.model_copy(update={"tests": tests})
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Sequence, Set
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -19,17 +19,16 @@ from codex_worker.gates.environment import digest
 from codex_worker.gates.runner import SETUP
 from codex_worker.logs import Log
 from codex_worker.pipeline.checks.changes import Target, TaskGate
-from codex_worker.pipeline.checks.failures import GREEN, with_transient_tests
+from codex_worker.pipeline.checks.failures import GREEN, with_renamed_tests
 from codex_worker.pipeline.containment import contain
 from codex_worker.repo.repository import Repository
-from codex_worker.screen import is_style_gate
 from codex_worker.store import Store
 
 MAX_REMEMBERED_RUNS = 64  # a report may name 100,000 tests
 MAX_TESTS_IN_EVENT = 100
 
-_Subject = tuple[str, frozenset[TaskGate], frozenset[str]]
-"""A tree, its task gates and the gates that it skips: all that a result depends on within a run."""
+_Subject = tuple[str, frozenset[TaskGate], bool]
+"""A tree, its task gates and whether it needs style: all that a result depends on within a run."""
 
 
 @asynccontextmanager
@@ -71,9 +70,9 @@ class Gates:
         self._run = run
         self._emit = emit
         self._gates = gates
-        self._style_gates = {gate.name for gate in gates if is_style_gate(gate.name, gate.run)}
         self._needs_test_results = needs_test_results
         self._free_slots = anyio.Semaphore(self.slots)
+        self._is_style: dict[str, bool] = {}  # by name: whether each run so far has shown that
         self._job_numbers = count(1)
         self._in_progress: WeakValueDictionary[_Subject, anyio.Lock] = WeakValueDictionary()
         self._remembered: OrderedDict[_Subject, GateRun] = OrderedDict()
@@ -95,38 +94,14 @@ class Gates:
             return run
 
     async def run(self, target: Target, purpose: GatePurpose, tasks: Sequence[str]) -> GateRun:
-        """Run every gate now, and remember nothing."""
-        job = GateJob(commit=target.commit, extra=_extra(target), skip=target.skip)
-        async with self._free_slots:
-            began = time.monotonic()
-            number = next(self._job_numbers)
-            with Log(self._store.gate_log(self._run, number)) as log:
-                watcher = _Watcher(number, purpose, target.commit, list(tasks), log, self._emit)
-                try:
-                    report = await self._runner.run(job, watcher)
-                except Exception as error:  # as a failure, it is traced to the change that causes it
-                    why = contain(error, self._repo, self._store.log_folder(self._run))
-                    report = GateReport(results=[GateResult(name=SETUP, passed=False, output=why)])
-                finally:
-                    watcher.end("cancelled")
-        return GateRun(report, began, time.monotonic())
+        """Run the gates now, and remember nothing."""
+        return await self._run_job(target, self._needless(target), purpose, tasks)
 
-    async def run_again(
-        self,
-        target: Target,
-        earlier: GateReport,
-        purpose: GatePurpose,
-        tasks: Sequence[str],
-        suspects: Set[str] = frozenset(),
-    ) -> GateRun:
-        """As `run`, but a style gate that passed `earlier` keeps that result, unless it is among the `suspects`.
-
-        Any other gate may make something that the next one needs.
-        """
-        skip = self._style_gates - earlier.failing - suspects
-        kept = {result.name: result for result in earlier.results if result.name in skip}
-        run = await self.run(replace(target, skip=target.skip.union(kept)), purpose, tasks)
-        results = kept | {result.name: result for result in with_transient_tests(run.report, earlier).results}
+    async def rerun(self, target: Target, earlier: GateReport, tasks: Sequence[str]) -> GateRun:
+        """As `run`, but the linters and formatters that passed `earlier` keep their results."""
+        kept = {result.name: result for result in earlier.results if result.passed and result.is_style}
+        run = await self._run_job(target, frozenset(kept) | self._needless(target), "rerun", tasks)
+        results = kept | {result.name: result for result in with_renamed_tests(run.report, earlier).results}
         return replace(run, report=GateReport(results=list(results.values())))
 
     async def remember(self, target: Target, run: GateRun) -> None:
@@ -152,13 +127,38 @@ class Gates:
         """Something outside has changed, so what failed may now pass."""
         self._remembered.clear()
 
+    def _needless(self, target: Target) -> frozenset[str]:
+        """The gates that `target` need not pass. A project's only gate may run its tests, whatever its name."""
+        style = frozenset(gate.name for gate in self._gates if self._is_style.get(gate.name))
+        return frozenset() if target.needs_style or len(style) == len(self._gates) else style
+
+    async def _run_job(
+        self, target: Target, skip: frozenset[str], purpose: GatePurpose, tasks: Sequence[str]
+    ) -> GateRun:
+        job = GateJob(commit=target.commit, extra=_extra(target), skip=skip)
+        async with self._free_slots:
+            began = time.monotonic()
+            number = next(self._job_numbers)
+            with Log(self._store.gate_log(self._run, number)) as log:
+                watcher = _Watcher(number, purpose, target.commit, list(tasks), log, self._emit)
+                try:
+                    report = await self._runner.run(job, watcher)
+                except Exception as error:  # as a failure, it is traced to the change that causes it
+                    why = contain(error, self._repo, self._store.log_folder(self._run))
+                    report = GateReport(results=[GateResult(name=SETUP, passed=False, output=why)])
+                finally:
+                    watcher.end("cancelled")
+        for result in report.results:
+            self._is_style[result.name] = self._is_style.get(result.name, True) and result.is_style
+        return GateRun(report, began, time.monotonic())
+
     async def _subject(self, target: Target) -> _Subject:
-        return await self._repo.tree_of(target.commit), target.gates, target.skip
+        return await self._repo.tree_of(target.commit), target.gates, target.needs_style
 
     async def _fingerprints(self, target: Target) -> list[str]:
         own = await anyio.to_thread.run_sync(attrgetter("fingerprint"), self._runner)  # slow the first time
-        if target.skip:
-            own = digest(own, sorted(target.skip))
+        if not target.needs_style:
+            own = digest(own, "without style")
         return [own, *(digest(own, each.command) for each in target.gates)]
 
 

@@ -54,7 +54,7 @@ class Replays:
             return None
         # A `Verify:` command is likely to name the very tests that are taken away.
         gates = frozenset(gate for gate in target.gates if not gate.is_verify)
-        return Target(commit, gates, skip=await self._screen.gates_to_skip(commit, target.commit))
+        return Target(commit, gates, needs_style=not await self._screen.excuses_style(commit, target.commit))
 
 
 def _dropped_tests(replay: GateReport, own: GateReport) -> Iterator[Finding]:

@@ -24,7 +24,6 @@ failing test:
 # A line that says what went wrong.
 detail: ^E  |^\s*(Expected|Received|Got|left|right|expected|actual)\b.*:|^\s*\w*(Error|Exception)\b.*:|^\s*\S+\.\w+:\d+(:\d+)?:\s+\S+ \S|^error|error TS\d
 
-# The base's tests alone are not expected to cover new source, nor to please the linter.
+# The base's tests alone are not expected to cover new source.
 coverage floor: (?i)required test coverage of .* not reached|coverage failure|coverage.{0,40}threshold.{0,40}not met|threshold for \w+ .*not met|coverage for \w+ .* does not meet
 failure count: \b[1-9]\d* (failed|failing|errors?)\b|^. fail [1-9]|^FAILED\b
-style gate: (?i)^(?!.*(test|type|mypy|tsc|pyright)).*(lint|format|fmt|style|ruff|flake8|clippy|prettier|black|isort)
