@@ -30,6 +30,12 @@ async def test_no_socks_proxy_is_named_that_a_client_may_lack_the_package_for(ga
     await gated.passes({"run": check, "network": ["example.invalid"]})
 
 
+async def test_a_closed_gate_keeps_the_projects_own_proxy_settings(gated):
+    gated.commit()
+    env = {"TRUST_PROXY": "1", "API_PROXY": "http://127.0.0.1:9"}
+    await gated.passes({"run": 'test "$TRUST_PROXY $API_PROXY $FTP_PROXY" = "1 http://127.0.0.1:9 "', "env": env})
+
+
 async def test_a_gate_reaches_its_own_server_at_the_address_that_it_listens_on(gated):
     script = """
 import http.server, threading, urllib.request

@@ -3,7 +3,9 @@
 if [ "$CODEX_WORKER_PROXY" = closed ]; then
     # A proxy that lets nothing through only does harm: some clients send it their calls to the loopback, and Codex
     # ends a whole command at the first refusal. It is the sandbox that cuts off the network, not these variables.
-    unset $(command -p env | command -p sed -n 's/^\([A-Za-z_]*_[Pp][Rr][Oo][Xx][Yy]\)=.*/\1/p')
+    unset NODE_USE_ENV_PROXY $(
+        command -p env | command -p sed -nE "s,^([A-Za-z_]+)=(${HTTP_PROXY:-no proxy}|${ALL_PROXY:-no proxy})\$,\1,p"
+    )
 else
     # Codex tells Node to use the proxy. Node 22 then prints a warning at each start, which fails tests that expect none.
     if node --disable-warning=UNDICI-EHPA --version >/dev/null 2>&1; then
