@@ -1,7 +1,7 @@
-"""Make, which serves any language: its targets, and the commands that each would run."""
+"""Make, which serves any language: its targets and their commands. It is not asked, as even `make -n` runs code."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from codex_worker.toolchains.base import Kind
@@ -13,27 +13,33 @@ TARGETS: dict[Kind, tuple[str, ...]] = {
     "types": ("typecheck", "type-check", "types"),
     "test": ("test", "tests", "check"),
 }
+MAX_EXPANDED_CHARACTERS = 10_000
 
-_RULE = re.compile(r"(\w[\w ./-]*):(?!:?=)([^;]*);?(.*)")
-_VARIABLE = re.compile(r"(?:export +)?(\w+) *[:?+]*= *(.*)")
-_REFERENCE = re.compile(r"\$[({](\w+)[)}]")
+_VARIABLE = re.compile(r"(?:export +|override +)?([\w.-]+) *([:?+]*)= *(.*)")
+_RULE = re.compile(r"([^\s:#=][^:#=]*)::?([^;#=]*)(?:;(.*)|#.*)?")
+_REFERENCE = re.compile(r"\$(?:\$|\(([\w.-]+)\)|\{([\w.-]+)\})")
 
 
 class Makefile:
-    def __init__(self, folder: Path) -> None:
-        self._variables: dict[str, str] = {}
-        self._needs: dict[str, list[str]] = {}
+    def __init__(self, folder: Path, read: Callable[[Path], str] = text_of) -> None:
+        text = next(filter(None, (read(folder / name) for name in FILES)), "")
+        self._variables = {"MAKE": "make"}
+        self._prerequisites: dict[str, list[str]] = {}
         self._recipes: dict[str, list[str]] = {}
-        text = next(filter(None, (text_of(folder / name) for name in FILES)), "")
         targets: list[str] = []
         for line in text.replace("\\\n", " ").split("\n"):
             if line.startswith("\t"):
-                self._add(targets, [], line)
-            elif variable := _VARIABLE.match(line):
-                self._variables.setdefault(variable[1], variable[2])
-            elif rule := _RULE.match(line):
-                targets = rule[1].split()
-                self._add(targets, rule[2].partition("#")[0].split(), rule[3])
+                self._add(targets, "", line)
+            elif variable := _VARIABLE.fullmatch(line.partition("#")[0].strip()):
+                self._assign(*variable.groups())
+            elif rule := _RULE.fullmatch(line):
+                targets = self._expand(rule[1]).split()
+                self._add(targets, rule[2], rule[3] or "")
+
+    @property
+    def default_target(self) -> str:
+        first = next((target for target in self._recipes if not target.startswith(".")), "")
+        return self._variables.get(".DEFAULT_GOAL", first)
 
     def has(self, target: str) -> bool:
         return target in self._recipes
@@ -41,17 +47,41 @@ class Makefile:
     def first_of(self, targets: Iterable[str]) -> str | None:
         return next(filter(self.has, targets), None)
 
-    def commands(self, target: str) -> str:
-        """The recipes of a target and of all that it needs, with plain variables filled in."""
-        pending, seen, lines = [target], set(), []
-        while pending:
-            if (name := pending.pop()) not in seen:
-                seen.add(name)
-                lines += self._recipes.get(name, [])
-                pending += self._needs.get(name, [])
-        return _REFERENCE.sub(lambda found: self._variables.get(found[1], found[0]), "\n".join(lines))
+    def script(self, target: str) -> str:
+        """All that a target would run, as one text."""
+        return "\n".join(line.lstrip("-") for line in self.commands(target, set()))
 
-    def _add(self, targets: list[str], needs: list[str], command: str) -> None:
+    def commands(self, target: str, done: set[str], depth: int = 0) -> Iterator[str]:
+        """The recipes of the target's prerequisites, and then its own. One that is not defined here is `?`."""
+        if target in done:
+            return
+        done.add(target)
+        if target not in self._recipes or depth > 50:
+            yield "?"
+            return
+        for prerequisite in self._prerequisites[target]:
+            yield from self.commands(prerequisite, done, depth + 1)
+        for line in self._recipes[target]:
+            yield self._expand(line).lstrip("@+ \t")
+
+    def _assign(self, name: str, operator: str, value: str) -> None:
+        if operator == "+":
+            value = f"{self._variables.get(name, '')} {value}"
+        if operator != "?" or name not in self._variables:
+            self._variables[name] = value
+
+    def _add(self, targets: list[str], prerequisites: str, recipe: str) -> None:
         for target in targets:
-            self._needs.setdefault(target, []).extend(needs)
-            self._recipes.setdefault(target, []).append(command.strip().lstrip("@-"))
+            self._prerequisites.setdefault(target, []).extend(self._expand(prerequisites).replace("|", " ").split())
+            self._recipes.setdefault(target, []).extend([recipe] if recipe.strip() else [])
+
+    def _expand(self, text: str) -> str:
+        def value(reference: re.Match[str]) -> str:
+            name = reference[1] or reference[2]
+            return self._variables.get(name, "")[:1000] if name else "\1"
+
+        for _ in range(5):  # variables may name variables
+            text = _REFERENCE.sub(value, text)
+            if len(text) > MAX_EXPANDED_CHARACTERS:
+                return "?"
+        return text.replace("\1", "$")

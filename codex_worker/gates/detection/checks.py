@@ -85,7 +85,7 @@ def _from_makefile(tree: Tree, code: dict[str, list[str]], others: list[Check], 
     for kind in kinds:
         if not (target := makefile.first_of(make.TARGETS[kind])):
             continue
-        recipe = makefile.commands(target)
+        recipe = makefile.script(target)
         check = Check(kind, "make", tree.top, f"make {target}", languages_run_by(recipe))
         is_only_one = all(other.kind != kind for other in others)
         if kind == "test":
@@ -132,7 +132,7 @@ def _script_behind(tree: Tree, command: Command) -> tuple[str, str]:
     if program == "make":
         makefile = make.Makefile(folder)
         targets = list(filter(makefile.has, arguments))
-        return " ".join(targets), "\n".join(map(makefile.commands, targets))
+        return " ".join(targets), "\n".join(map(makefile.script, targets))
     script = folder / (arguments[0] if program in ("sh", "bash") and arguments else program)
     if tree.tracks(script) and (text := text_of(script)):
         return script.stem, text

@@ -8,14 +8,17 @@ import os
 import re
 import shlex
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path, PurePath
 from typing import Any
 
+import yaml
+
 from codex_worker.gates.reports import shell
 from codex_worker.gates.reports.files import read_source
-from codex_worker.gates.reports.makefile import Makefile
 from codex_worker.gates.reports.shell import UNKNOWN, Words
+from codex_worker.toolchains.make import Makefile
+from codex_worker.toolchains.reading import table
 
 MAX_SCRIPTS = 300
 MAX_DEPTH = 10
@@ -102,8 +105,7 @@ class _Resolver:
         folder, words = _without_options(step)
         if any(word.startswith("-") for word in words):
             return []
-        texts = (self._text(folder / name) for name in ("GNUmakefile", "makefile", "Makefile"))
-        makefile = Makefile(next(filter(None, texts), ""))
+        makefile = Makefile(folder, self._text)
         targets = [word for word in words if "=" not in word] or [makefile.default_target]
         done: set[str] = set()
         lines = [line for target in targets for line in makefile.commands(target, done)]
@@ -115,7 +117,8 @@ class _Resolver:
         if not call:
             return []
         name, arguments = call[0], call[1:]
-        if _ALL_WORKSPACES.intersection(words):  # each is last: a workspace that was not reached leaves no report
+        if _ALL_WORKSPACES.intersection(takewhile("--".__ne__, words)):
+            # Each is last: a workspace that was not reached leaves no report.
             scripts = (self._script(workspace, name, arguments, depth) for workspace in self._workspaces(folder))
             return _forwarded(list(chain.from_iterable(scripts)), None)
         steps = self._script(folder, name, arguments, depth)
@@ -125,7 +128,7 @@ class _Resolver:
         return _forwarded(steps, None if "--" in words else ())  # some pass that on, and some do not
 
     def _script(self, folder: Path, name: str, arguments: Words, depth: int) -> list[Step]:
-        scripts = _table(self._package(folder).get("scripts"))
+        scripts = table(self._package(folder).get("scripts"))
         if name not in scripts:
             return []
         before = self.command(str(scripts.get(f"pre{name}", "")), folder, depth)
@@ -134,12 +137,10 @@ class _Resolver:
         return _in_sequence([before, main, _forwarded(after, None)])
 
     def _workspaces(self, folder: Path) -> list[Path]:
-        import yaml  # slow to load, and seldom needed
-
         try:
             declared = yaml.safe_load(self._text(folder / "pnpm-workspace.yaml"))
             declared = declared or self._package(folder).get("workspaces")
-            globs = declared if isinstance(declared, list) else _table(declared).get("packages", [])
+            globs = declared if isinstance(declared, list) else table(declared).get("packages", [])
             found = {path.parent for glob in globs for path in folder.glob(f"{glob}/package.json")}
         except (yaml.YAMLError, ValueError, TypeError, NotImplementedError, RecursionError):
             return []
@@ -147,7 +148,7 @@ class _Resolver:
 
     def _package(self, folder: Path) -> dict[str, Any]:
         try:
-            return _table(json.loads(self._text(folder / "package.json")))
+            return table(json.loads(self._text(folder / "package.json")))
         except (ValueError, RecursionError):
             return {}
 
@@ -188,6 +189,8 @@ def _without_options(step: Step) -> tuple[Path, list[str]]:
     words = iter(step.arguments)
     for word in words:
         option, _, value = word.partition("=")
+        if word == "--":  # the rest is for the script
+            return folder, [*rest, word, *words]
         if option in _FOLDER_OPTIONS:
             folder = _joined(folder, value or next(words, ""))
         elif not _HARMLESS_OPTIONS.fullmatch(word):
@@ -197,7 +200,3 @@ def _without_options(step: Step) -> tuple[Path, list[str]]:
 
 def _joined(folder: Path, *names: str) -> Path:
     return Path(os.path.normpath(folder.joinpath(*names)))
-
-
-def _table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
