@@ -68,6 +68,8 @@ class Toolchain:
     variables: ClassVar[Variables] = Variables()
     ci_checks: ClassVar[Mapping[str, Kind]] = {}
     """The first words of the commands that are checks, where CI runs them."""
+    test_launchers: ClassVar[tuple[str, ...]] = ()
+    """Programs that run its tests in environments that they download, so that no gate can start them."""
     broken: ClassVar[bytes] = SYNTAX_ERROR
     """What `doctor` puts in its source files. Valid code is best, so that a linter cannot stand in for the tests."""
     missed_by_cache: ClassVar[tuple[str, ...]] = ()

@@ -11,6 +11,7 @@ from codex_worker.repo.worktree import Worktree
 from codex_worker.toolchains.tree import Tree
 from codex_worker.values import Value
 
+_BACKGROUND = re.compile(r"(?<![&<>])&(?!&)")
 _LOGIN_IN_ADDRESS = re.compile(r"(?:^|(?<=//))[^/\s]+@")
 
 
@@ -72,7 +73,11 @@ class Site:
 
 
 def in_folder(folder: Path, command: str) -> str:
-    return f"cd {shlex.quote(f'./{folder}')} && {command}" if folder.parts else command
+    if not folder.parts:
+        return command
+    if _BACKGROUND.search(command):  # or the `cd` would go there too
+        command = f"(\n{command}\n)"
+    return f"cd {shlex.quote(f'./{folder}')} && {command}"
 
 
 def without_logins(addresses: str) -> str:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from codex_worker.gates.detection import detect
 from codex_worker.gates.environment import Checkout
 from codex_worker.repo.repository import Repository
 from codex_worker.toolchains.python.projects import Project
+from codex_worker.toolchains.site import in_folder
 from tests.gates.test_python import make_venv
 
 UNITTEST = "import unittest\nclass T(unittest.TestCase): ...\n"
@@ -185,3 +188,9 @@ def test_a_pyproject_of_any_shape_can_be_read(tmp_path, pyproject):
     assert "/" not in project.name and not project.has_member(Project(tmp_path / "other"))
     assert "/" not in project.version and all((project.entry_points or {}).values())
     assert all(requirement.name for requirement in project.requirements) and not project.version_files
+
+
+def test_a_command_stays_in_its_folder_after_it_puts_a_server_in_the_background(tmp_path):
+    (tmp_path / "sub").mkdir()
+    command = in_folder(Path("sub"), "true & pwd # where")
+    assert subprocess.check_output(command, shell=True, cwd=tmp_path, text=True) == f"{tmp_path}/sub\n"

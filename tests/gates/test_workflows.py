@@ -48,6 +48,7 @@ def test_the_checks_of_ci_are_the_gates_and_its_other_steps_are_not(checkout):
               - run: npm ci && npm run db:migrate
               - run: |
                   npm run build  # the linter reads its output
+                  export LEVEL=2
                   TZ=UTC npm test -- \\
                     --bail
               - run: npm run verify
@@ -63,7 +64,7 @@ def test_the_checks_of_ci_are_the_gates_and_its_other_steps_are_not(checkout):
         """
     gates = chosen(checkout, NODE | {CI: textwrap.dedent(text).replace("\n", "\r\n")})
     assert [gate.run for gate in gates] == ["npm run build", "npm run verify", "npm run smoke", "npm test -- --bail"]
-    assert gates[-1].env == {"MODE": "test", "TZ": "UTC"}
+    assert gates[-1].env == {"MODE": "test", "LEVEL": "2", "TZ": "UTC"}
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,9 @@ def test_the_checks_of_ci_are_the_gates_and_its_other_steps_are_not(checkout):
         workflow("npm run smoke", environment="production"),
         workflow("if true; then\nnpm run verify\nfi"),
         workflow("cd $FOLDER && npm run verify"),
+        workflow("# npm ci && npm run verify"),
+        workflow("(cd web && npm run verify && true)"),
+        workflow("pushd web\nnpm run verify"),
         workflow({"run": "npm run verify", "working-directory": "../.."}),
         "jobs: [",
         "[" * 9999,
@@ -98,6 +102,21 @@ def test_without_checks_that_run_on_each_change_the_manifests_decide(checkout, t
                 )
             },
             ["cd ./api && python3 -m ruff format --check .", "cd ./api && python3 -m pytest -q tests"],
+        ),
+        (
+            {"test_a.py": "", CI: workflow("pytest --junitxml=${{ matrix.py }}.xml", "pytest test_a.py")},
+            ["python3 -m pytest test_a.py", "python3 -m pytest -q"],
+        ),
+        (
+            {"test_a.py": "", CI: workflow("uv run tox", "pytest test_a.py")},
+            ["python3 -m pytest test_a.py", "python3 -m pytest -q"],
+        ),
+        ({"test_a.py": "", CI: workflow("tox -e docs", "pytest -v")}, ["python3 -m pytest -v"]),
+        (
+            NODE
+            | {"package.json": package({"test": "jest", "test:readme": "node a.js"})}
+            | {CI: workflow("npm test -- --shard=${{ matrix.shard }}", "npm run test:readme")},
+            ["npm run test:readme", "npm run test"],
         ),
         ({"test_a.py": "", CI: workflow("pytest --cov=a")}, ["python3 -m pytest -q"]),
         (

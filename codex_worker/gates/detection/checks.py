@@ -22,21 +22,28 @@ _MAX_UNGATED_SHARE = 0.1
 
 def find_checks(tree: Tree, toolchains: Sequence[Toolchain], code: dict[str, list[str]]) -> list[Check]:
     """Cheapest first. CI may build before it lints, for a reason, so its own order stands but for the tests."""
-    ci = _from_ci(tree, toolchains)
+    commands = [command for command in ci_commands(tree) if _is_in_the_project(tree, command)]
+    ci = _from_ci(tree, toolchains, commands)
     checks = list(ci)
     for toolchain in toolchains:
-        checks += [check for check in _from_manifests(toolchain) if not _is_left_to(ci, check)]
+        for check in _from_manifests(toolchain):
+            if not _is_left_to(ci, check) or _may_be_lost(toolchain, commands, ci, check):
+                checks.append(check)
     checks += list(_from_makefile(tree, code, checks, kinds=["test"] if ci else list(make.TARGETS)))
     order = get_args(Kind)
     checks.sort(key=lambda check: 0 if check in ci and check.kind != "test" else order.index(check.kind))
     return [*_generators(toolchains, checks), *checks]
 
 
-def _from_ci(tree: Tree, toolchains: Sequence[Toolchain]) -> list[Check]:
+def _is_in_the_project(tree: Tree, command: Command) -> bool:
+    folder = command.folder
+    return folder.is_relative_to(tree.top) and tree.tracks(tree.root / folder) and tree.is_product(folder)
+
+
+def _from_ci(tree: Tree, toolchains: Sequence[Toolchain], commands: Sequence[Command]) -> list[Check]:
     found: dict[tuple[Path, str], Check] = {}
-    for command in ci_commands(tree):
-        inside = command.folder.is_relative_to(tree.top) and tree.tracks(tree.root / command.folder)
-        if not inside or not tree.is_product(command.folder) or reaches_out(" ".join(command.words)):
+    for command in commands:
+        if not command.is_plain or reaches_out(" ".join(command.words)):
             continue
         check = _recognise(tree, toolchains, command)
         if check and not (command.ships and check.kind == "check"):
@@ -77,6 +84,27 @@ def _is_left_to(ci: Sequence[Check], check: Check) -> bool:
     if check.kind == "build":
         return bool(kinds & {"build", "types", "check"})
     return bool(kinds - {"build"})
+
+
+def _may_be_lost(toolchain: Toolchain, commands: Sequence[Command], ci: Sequence[Check], check: Check) -> bool:
+    """Whether CI may run this suite in a way that we cannot take over, while those that we can run only a part."""
+    if check.kind != "test":
+        return False
+    taken = (each for each in ci if each.kind == "test" and _checks_the_same(each, check))
+    if any(each.tool != check.tool or _operands(each) <= _operands(check) for each in taken):
+        return False
+    return any(_hides_tests(toolchain, command) for command in commands if command.folder == check.folder)
+
+
+def _operands(check: Check) -> set[str]:
+    return {word for word in check.command.split() if not word.startswith("-")}
+
+
+def _hides_tests(toolchain: Toolchain, command: Command) -> bool:
+    if not set(toolchain.test_launchers).isdisjoint(command.words) and "install" not in command.words:
+        return True
+    found = None if command.is_plain else toolchain.recognise(command.folder, command.words)
+    return bool(found and found[0] == "test")
 
 
 def _from_makefile(tree: Tree, code: dict[str, list[str]], others: list[Check], kinds: list[Kind]) -> Iterator[Check]:

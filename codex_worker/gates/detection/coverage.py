@@ -89,7 +89,7 @@ def languages_run_by(script: str) -> frozenset[str]:
 
 
 def summarise(paths: Iterable[str], limit: int = 3) -> str:
-    """Such as `20 ruby files in app/, lib/`."""
+    """Such as `20 ruby files (app/, lib/)`."""
     by_language: dict[str, list[str]] = defaultdict(list)
     for path in paths:
         by_language[str(language_of(path))].append(path)

@@ -1,10 +1,10 @@
-"""The plain commands that a project's GitHub workflows run on each change."""
+"""The commands that a project's GitHub workflows run on each change."""
 
 import os
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ _WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 _SHIPS = re.compile(r"(?i)deploy|publish|(?<!-)release|pages|\bcd\b")
 _RUNS_ELSEWHERE = re.compile(r"(?i)e2e|end.to.end|playwright|cypress|nightly|benchmark|codeql|copilot|claude")
 _CONDITIONAL = re.compile(r"(?m)^\s*(?:if|for|while|case|function)\b|<<")
+_COMMENT = re.compile(r"""(?m)^\s*#.*|\s#[^"'\n]*$""")
 _NOT_PLAIN = re.compile(r"[|<>&`$;()]")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Conditions that some ordinary change fails to meet. Others pick a runner, or skip what has not changed.
@@ -32,7 +33,9 @@ class Command:
     folder: Path
     words: list[str]
     env: dict[str, str]
-    ships: bool
+    is_plain: bool
+    """Whether it can be run as it stands. If not, it only shows what CI does."""
+    ships: bool = False
     """Whether its job also deploys or publishes, so that only what is plainly a check may be taken from it."""
 
 
@@ -84,25 +87,28 @@ def _job_commands(workflow: dict[str, Any], job: dict[str, Any], title: str) -> 
         if "$" in folder or _CONDITIONAL.search(script) or _text(settings, "shell")[:4] not in ("", "bash", "sh"):
             continue
         env = table(workflow, "env") | table(job, "env") | table(step, "env")
-        for place, words, own_env in _split(script, Path(os.path.normpath(folder))):
-            yield Command(place, words, _literal(env | own_env), ships)
+        for command in _split(script, Path(os.path.normpath(folder))):
+            yield replace(command, env=_literal(env | command.env), ships=ships)
 
 
-def _split(script: str, folder: Path) -> Iterator[tuple[Path, list[str], dict[str, str]]]:
-    """Each simple command of a script, with the folder that it runs in and the variables that are set before it."""
-    for part in re.split(r"\n|&&", script.replace("\\\n", " ")):
+def _split(script: str, folder: Path) -> Iterator[Command]:
+    """Each simple command of a script, for as long as it is clear where it runs."""
+    exported: dict[str, str] = {}
+    for part in re.split(r"\n|&&", _COMMENT.sub("", script).replace("\\\n", " ")):
         try:
-            words = shlex.split(part, comments=True)
+            env, words = _take_variables(shlex.split(part, comments=True))
         except ValueError:
             return
-        if words[:1] == ["cd"]:
-            if len(words) != 2 or _NOT_PLAIN.search(part):
+        is_plain = not (_NOT_PLAIN.search(part) or _has_glob(words, part))
+        match words:
+            case ["cd", place] if is_plain:
+                folder = Path(os.path.normpath(folder / place))
+            case [first, *_] if first in ("cd", "pushd") or first.startswith(("(", "{")):
                 return
-            folder = Path(os.path.normpath(folder / words[1]))
-            continue
-        env, command = _take_variables(words)
-        if command and not _NOT_PLAIN.search(part) and not _has_glob(command, part):
-            yield folder, command, env
+            case ["export", *assignments]:
+                exported |= _take_variables(assignments)[0]
+            case [_, *_]:
+                yield Command(folder, words, exported | env, is_plain)
 
 
 def _take_variables(words: list[str]) -> tuple[dict[str, str], list[str]]:
