@@ -44,3 +44,20 @@ async def test_a_stop_that_overtakes_its_start_keeps_the_job_from_running(start)
     await start.node.stop(0, False)
     await start("sleep 100")
     assert await start.node.poll(0) == []
+
+
+@pytest.mark.parametrize(("registry", "gets_the_login"), [("mirror.invalid", True), ("other.invalid", False)])
+async def test_a_login_reaches_only_the_registry_that_the_checkout_names(
+    project, monkeypatch, registry, gets_the_login
+):
+    monkeypatch.setenv("NPM_TOKEN", "made-up")
+    project.commit({".npmrc": "registry=https://mirror.invalid\n"})
+    repo, node = await Repository.open(project.root), Node()
+    config = Config(setup='test "$NPM_TOKEN" = made-up', setup_env=["NPM_TOKEN"])
+    await node.open(await ProjectSpec.of(repo, config, [Gate(name="test", run="true")]))
+    commit = project.commit({".npmrc": f"registry=https://{registry}\n", "a": ""})
+    await send(repo, commit, node.mirror)
+    await node.start(0, GateJob(commit=commit))
+    while not (reports := [event for event in await node.poll(0) if isinstance(event, GateReport)]):
+        pass
+    assert reports[0].green is gets_the_login

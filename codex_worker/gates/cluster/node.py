@@ -37,7 +37,7 @@ class Node:
         codex = Codex.find()
         await require_sandbox(codex, spec.config)
         self._mirror = Mirror(spec)
-        environment = Environment(await self._mirror.open(), spec.config, codex)
+        environment = Environment(await self._mirror.open(), spec.config, codex, registries=spec.registries)
         self._gates = LocalGates(environment, spec.config.gates or [])
         return self._gates.slots, await run_sync(lambda: self._gates.fingerprint)
 

@@ -24,6 +24,8 @@ class ProjectSpec:
     config: Config
     variables: list[str]
     """The names that the config passes through. Their values are the node's own."""
+    registries: str
+    """A digest of the checkout's registry settings. Only a commit that has the same gets the node's logins."""
     git_config: bytes
     included: dict[str, tuple[int, bytes]]
     """The mode and the contents of each file."""
@@ -40,6 +42,7 @@ class ProjectSpec:
             # Roles and `notify` may hold tokens.
             config=config.model_copy(update={"gates": list(gates), "gate_jobs": None, "roles": {}, "notify": []}),
             variables=[name for names in passed for name in names if name in os.environ],
+            registries=await run_sync(lambda: checkout.registries),
             git_config=await run_sync(lambda: checkout.home_files[".gitconfig"]),
             included=await run_sync(_included_files, checkout) if config.cluster_sends_included else {},
         )

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from codex_worker.errors import SetupError
+from codex_worker.gates.environment.digests import registry_digest
 from codex_worker.repo.git import Git
 from codex_worker.repo.worktree import Worktree
 from codex_worker.text import read_text
@@ -44,6 +45,10 @@ class Checkout(Tree):
                 "Narrow its patterns, and make large folders with `setup`."
             )
         return [name for name in found if (self.root / name).is_file()]
+
+    @cached_property
+    def registries(self) -> str:
+        return registry_digest(self)
 
     def included_digest(self) -> str:
         digest = hashlib.sha256()

@@ -1,7 +1,5 @@
 """Makes a worktree ready for a worker or a gate: the commit, its dependencies, and nothing from earlier runs."""
 
-import hashlib
-import json
 import uuid
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -15,6 +13,7 @@ from codex_worker.concurrency import both
 from codex_worker.config import Access, Config
 from codex_worker.gates.environment import variables
 from codex_worker.gates.environment.checkout import Checkout
+from codex_worker.gates.environment.digests import digest
 from codex_worker.gates.environment.installer import install
 from codex_worker.gates.environment.manifests import Manifests
 from codex_worker.gates.environment.record import Record
@@ -32,9 +31,12 @@ _LITTER = (".DS_Store", *(pattern for toolchain in TOOLCHAINS for pattern in too
 class Environment:
     """One serves all the workers and gates of a run, so that the checkout is surveyed once."""
 
-    def __init__(self, repo: Repository, config: Config, codex: Codex) -> None:
+    def __init__(self, repo: Repository, config: Config, codex: Codex, *, registries: str | None = None) -> None:
+        """Where `repo` is only a mirror, `registries` is that of the user's `Checkout`."""
         self.repo, self.config, self.codex = repo, config, codex
         self._checkout = Checkout(repo.root, top=repo.subfolder)
+        if registries:
+            self._checkout.registries = registries
         self._sandboxes = Sandboxes(self._checkout, config)
         self.toolchains = [toolchain(self._checkout) for toolchain in TOOLCHAINS]
         self.manifests = Manifests(repo, [name for each in TOOLCHAINS for name in each.manifests], config.setup)
@@ -56,16 +58,17 @@ class Environment:
         intact, needs = await both(lambda: self._reset(worktree, commit), lambda: self._needs(commit))
         supplies, manifests, cache_keys = needs
         key, record, failure = digest(supplies, manifests), Record.read(worktree), None
-        if not (intact and record.key in (key, key + self._id, key + commit)):
+        for_this_run, for_this_commit = key + self._id, key + commit
+        if not (intact and record.key in (key, for_this_run, for_this_commit)):
             shell = self.shell(worktree, manifests, on_output)
             shell.site.provided.env.update(cache_keys)
             result = await install(shell, commit, self.toolchains)
             if not result.passed:
                 key, failure = "", result
             elif shell.site.provided.built:
-                key += commit
+                key = for_this_commit
             elif result.output:  # the next run tries that install again; the tasks of this one do not
-                key += self._id
+                key = for_this_run
             record = Record(key=key, provided=shell.site.provided, trouble=result.output)
             await run_sync(record.seal, worktree)
         elif not cache_keys.items() <= record.provided.env.items():
@@ -128,7 +131,3 @@ class Environment:
         if names != record.included:
             record.model_copy(update={"included": names}).write(worktree)
         self._checkout.include_in(worktree, names)
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

@@ -11,12 +11,11 @@ from codex_worker.codex import Codex, run_sandboxed
 from codex_worker.config import Access, Config
 from codex_worker.gates.environment import variables
 from codex_worker.gates.environment.checkout import Checkout
+from codex_worker.gates.environment.digests import registry_digest
 from codex_worker.gates.environment.sandboxes import Sandboxes, caches, share
 from codex_worker.logs import Capture
 from codex_worker.repo.files import remove
 from codex_worker.repo.worktree import Worktree
-from codex_worker.toolchains import TOOLCHAINS
-from codex_worker.toolchains.base import same_settings
 from codex_worker.toolchains.reading import text_of
 from codex_worker.toolchains.site import Site, in_folder, without_logins
 from codex_worker.toolchains.tree import Tree
@@ -98,12 +97,7 @@ class SetupShell:
 
     @cached_property
     def _has_users_registries(self) -> bool:
-        if not self.checkout.paths:  # a node's bare mirror has nothing to compare with
-            return True
-        toolchains = (toolchain(self.checkout) for toolchain in TOOLCHAINS)
-        return all(
-            same_settings(each.registries(self.site.tree), each.registries(each.checkout)) for each in toolchains
-        )
+        return registry_digest(self.site.tree) == self.checkout.registries
 
     def _say(self, data: bytes) -> None:
         self.log.write(data)

@@ -1,0 +1,17 @@
+"""Short stand-ins for settings, by which two of them can be compared."""
+
+import hashlib
+import json
+
+from codex_worker.toolchains import TOOLCHAINS
+from codex_worker.toolchains.tree import Tree
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def registry_digest(tree: Tree) -> str:
+    """Stands for the settings that say where packages come from. A file that sets nothing counts as absent."""
+    settings = (toolchain(tree).registries(tree) for toolchain in TOOLCHAINS)
+    return digest([{path: value for path, value in each.items() if value} for each in settings])
