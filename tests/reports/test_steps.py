@@ -46,6 +46,7 @@ def root(tmp_path):
         ("(cd web && npm test)", ("jest",), None),
         ("npm --prefix web test", ("jest",), ("--",)),
         ("cd web; npm t -- -i", ("jest", "-i"), ()),
+        ("npm --prefix web test -- --dir src -r x", ("jest", "--dir", "src", "-r", "x"), ()),
         ("cd web; pnpm test -- -i", ("jest", "-i"), None),
         ("npx --no -- vitest run", ("vitest", "run"), ()),
         ("npx eslint --env jest src", ("eslint", "--env", "jest", "src"), ()),

@@ -185,7 +185,8 @@ def _script_call(manager: str, words: list[str]) -> Words:
 
 def _without_options(step: Step) -> tuple[Path, list[str]]:
     """The folder that a package manager or make works in, and its arguments that bear on what it runs."""
-    folder, rest = step.folder, []
+    folder = step.folder
+    rest: list[str] = []
     words = iter(step.arguments)
     for word in words:
         option, _, value = word.partition("=")
