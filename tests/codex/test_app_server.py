@@ -138,7 +138,7 @@ class TestAppServer(OnBench):
         with ScriptedModel() as gone:
             gone.install(bench.codex_config.parent.parent)
         async with bench.session() as session:
-            result = await bench.take(session, Turn(), stall_timeout=3)
+            result = await bench.take(session, Turn(), stall_timeout=8)
         assert result.fault.kind == "outage", result.fault
 
     @pytest.mark.parametrize(

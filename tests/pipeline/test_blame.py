@@ -63,7 +63,7 @@ def test_a_gate_that_timed_out_is_not_run_again(project):
 
 
 def test_a_flake_on_the_base_hides_no_bug_and_blocks_nobody(project, tmp_path):
-    base_is_gated = after(lambda: project.heard("gate_ended", purpose="base"))
+    base_is_gated = after(lambda: project.heard("flaked"))
     script = {
         "Bug": [Turn("touch bug a", before=base_is_gated), Turn("rm bug")],
         "B": [makes("b", before=base_is_gated)],

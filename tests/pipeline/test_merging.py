@@ -7,7 +7,7 @@ import pytest
 
 import codex_worker
 from codex_worker.testing import Turn
-from tests.pipeline.support import sign_with
+from tests.pipeline.support import after, sign_with
 from tests.project import makes
 
 
@@ -47,7 +47,8 @@ def test_leftover_conflict_markers_never_land(project):
 
 
 def test_on_a_red_base_changes_stack_until_their_sum_is_green(project):
-    script = {"A": [makes("a")], "B": [Turn("cp a b")]}
+    base_is_gated = after(lambda: "base already fails" in project.warnings())
+    script = {"A": [makes("a", before=base_is_gated)], "B": [Turn("cp a b")]}
     project.create(script, gate="test -e b", tags={"B": "depends:A"})
     project.run()
     assert "base already fails test" in project.warnings()

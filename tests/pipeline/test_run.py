@@ -28,7 +28,7 @@ def test_a_plan_lands_in_parallel_and_is_ticked(project, home):
     assert project.read("Plans.md") == plan.replace("[ ]", "[x]").replace("cc:TODO", "cc:done")
     assert project.git("status", "--porcelain").split("\n") == ["M AGENTS.md", " M Plans.md", "?? draft.py"]
     assert sorted(project.git("log", "--format=%s by %an", "-3").split("\n")) == [f"Make {n} by Test" for n in "ABC"]
-    trailers = project.git("log", "-1", "--format=%(trailers:only)")
+    trailers = project.git("log", "-1", "--format=%(trailers:only)", project.record("C").landed)
     assert trailers.startswith(f"Codex-Task: {project.record('C').key}\nAgents-Summary: follow")
 
     (turn,) = project.turns("C")

@@ -38,6 +38,7 @@ def test_probes_come_at_growing_intervals_and_take_turns_until_the_outage_is_ove
     refuse(project, DOWN)
     with project.running():
         until(lambda: len(project.heard("paused")) >= 5)
+        until(lambda: all(len(project.heard("turn_ended", task=name)) >= 2 for name in TWO))
         refuse(project, None)
     first, *_, fifth = (event.pause.next_try - event.time for event in project.heard("paused")[:5])
     assert fifth > 10 * first

@@ -295,7 +295,8 @@ def test_no_reviewer_clears_the_rewriting_of_a_test_that_was_already_red(project
 
 
 def test_each_tree_is_gated_once(project):
-    script = {"A": [makes("a")], "B": [Turn("cp a b")], "C": [Turn("cp b c")]}
+    base_is_gated = after(lambda: project.heard("gate_ended", purpose="base"))
+    script = {"A": [makes("a", before=base_is_gated)], "B": [Turn("cp a b")], "C": [Turn("cp b c")]}
     project.create(script, gate=outside_gate("true"), tags=chain(*script))
     project.run(reviewer=lambda _: [])
     passed = {event.job for event in project.heard("gate_ended", outcome="passed")}

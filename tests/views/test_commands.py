@@ -253,12 +253,15 @@ def test_a_dead_run_is_called_dead_and_ends_its_watchers(project):
 
 
 def test_a_spent_budget_is_in_the_summary_with_a_command_that_resumes(project):
-    project.create({"T1": [makes("a")], "T2": [makes("b")]}, config='parallel = 1\nreview = "none"')
-    said = project.cw("run", "--token-budget", "3000", expect=1).stdout
-    assert "Stopped: The budget of 3,000 tokens is spent" in said
+    names = ["T1", "T2", "T3", "T4"]  # at 2,100 tokens each, what the first run leaves fits into the second
+    project.create({name: [makes(name)] for name in names}, config='parallel = 1\nreview = "none"')
+    said = project.cw("run", "--token-budget", "6000", expect=1).stdout
+    assert "Stopped: The budget of 6,000 tokens is spent" in said
     project.cw(*re.search(r"pending tasks: codex-worker (.*)", said)[1].split())
-    assert project.ticked() == ["T1", "T2"]
-    assert "2 done" in project.cw("status").stdout
+    assert project.ticked() == names
+    assert "4 done" in project.cw("status").stdout
+    project.cw("run", "--task", "<T1> once more", "--no-plan-update", expect=None)
+    assert "4 tasks done in earlier runs" in project.cw("status").stdout
 
 
 def test_the_question_about_a_task_outside_the_plan_is_asked_once(project):
