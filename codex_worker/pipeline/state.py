@@ -78,10 +78,6 @@ class RunState:
     def warn(self, text: str, task: str | None = None) -> None:
         self.emit(Notice(level="warning", text=text, task=task))
 
-    @property
-    def has_started(self) -> bool:
-        return self._before_start is None
-
     def start(self, started: RunStarted) -> None:
         """Begin the stream of events. What happened to tasks before this is in `started`."""
         earlier = self._before_start or []

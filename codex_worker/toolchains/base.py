@@ -68,8 +68,8 @@ class Toolchain:
     variables: ClassVar[Variables] = Variables()
     ci_checks: ClassVar[Mapping[str, Kind]] = {}
     """The first words of the commands that are checks, where CI runs them."""
-    test_launchers: ClassVar[tuple[str, ...]] = ()
-    """Programs that run its tests in environments that they download, so that no gate can start them."""
+    test_programs: ClassVar[tuple[str, ...]] = ()
+    """Those that show that a command of CI runs its tests, even where no gate can be made of it."""
     broken: ClassVar[bytes] = SYNTAX_ERROR
     """What `doctor` puts in its source files. Valid code is best, so that a linter cannot stand in for the tests."""
     missed_by_cache: ClassVar[tuple[str, ...]] = ()
@@ -148,7 +148,7 @@ class Toolchain:
         return {}
 
     def may_download(self, site: Site) -> bool:
-        return same_settings(self.build_logic(site.tree), self.build_logic(self.checkout))
+        return in_effect(self.build_logic(site.tree)) == in_effect(self.build_logic(self.checkout))
 
     # Locking
 
@@ -174,6 +174,6 @@ def texts_of(tree: Tree, names: Iterable[str]) -> dict[str, str]:
     return {path: text_of(tree.root / path) for path in tree.tracked(names)}
 
 
-def same_settings(ours: Mapping[str, object], theirs: Mapping[str, object]) -> bool:
-    """Whether each file sets the same. One that sets nothing counts as absent."""
-    return all((ours.get(path) or None) == (theirs.get(path) or None) for path in {*ours, *theirs})
+def in_effect(settings: Mapping[str, object]) -> dict[str, object]:
+    """Settings by file, ready to compare. A file that sets nothing counts as absent."""
+    return {path: value for path, value in settings.items() if value}

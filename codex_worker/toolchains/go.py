@@ -93,5 +93,6 @@ class Go(Toolchain):
     @cached_property
     def _settings(self) -> dict[str, str]:
         names = ("GOMODCACHE", "GOFLAGS", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "GOPROXY")
-        values = ask("go", "env", *names, cwd=Path(os.sep)).split("\n")
+        project = self.checkout.root / self.checkout.top  # where a version manager picks its Go
+        values = ask("env", "GOTOOLCHAIN=local", "go", "env", *names, cwd=project).split("\n")
         return dict(zip(names, values, strict=True)) if len(values) == len(names) else {}

@@ -48,11 +48,14 @@ class Makefile:
         return next(filter(self.has, targets), None)
 
     def script(self, target: str) -> str:
-        """All that a target would run, as one text."""
-        return "\n".join(line.lstrip("-") for line in self.commands(target, set()))
+        """All that a target would run, as one text. The name of a variable that is set elsewhere stays as a hint."""
+        return "\n".join(self._expand(line, keep_unknown=True).lstrip("@+- \t") for line in self._lines(target, set()))
 
-    def commands(self, target: str, done: set[str], depth: int = 0) -> Iterator[str]:
+    def commands(self, target: str, done: set[str]) -> Iterator[str]:
         """The recipes of the target's prerequisites, and then its own. One that is not defined here is `?`."""
+        return (self._expand(line).lstrip("@+ \t") for line in self._lines(target, done))
+
+    def _lines(self, target: str, done: set[str], depth: int = 0) -> Iterator[str]:
         if target in done:
             return
         done.add(target)
@@ -60,9 +63,8 @@ class Makefile:
             yield "?"
             return
         for prerequisite in self._prerequisites[target]:
-            yield from self.commands(prerequisite, done, depth + 1)
-        for line in self._recipes[target]:
-            yield self._expand(line).lstrip("@+ \t")
+            yield from self._lines(prerequisite, done, depth + 1)
+        yield from self._recipes[target]
 
     def _assign(self, name: str, operator: str, value: str) -> None:
         if operator == "+":
@@ -75,10 +77,10 @@ class Makefile:
             self._prerequisites.setdefault(target, []).extend(self._expand(prerequisites).replace("|", " ").split())
             self._recipes.setdefault(target, []).extend([recipe] if recipe.strip() else [])
 
-    def _expand(self, text: str) -> str:
+    def _expand(self, text: str, *, keep_unknown: bool = False) -> str:
         def value(reference: re.Match[str]) -> str:
             name = reference[1] or reference[2]
-            return self._variables.get(name, "")[:1000] if name else "\1"
+            return self._variables.get(name, reference[0] if keep_unknown else "")[:1000] if name else "\1"
 
         for _ in range(5):  # variables may name variables
             text = _REFERENCE.sub(value, text)

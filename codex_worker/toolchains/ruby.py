@@ -124,7 +124,7 @@ class Ruby(Toolchain):
     def _users_gems(self) -> list[str]:
         root = self.checkout.root
         vendored = [place for home in self.homes(self.checkout) for place in (root / home).glob("vendor/bundle/*/*")]
-        installed = ask("ruby", "-e", "puts Gem.path", cwd=Path(os.sep)).splitlines()
+        installed = ask("ruby", "-e", "puts Gem.path", cwd=root / self.checkout.top).splitlines()
         return [*map(str, vendored), *installed]
 
     def _has_gem(self, folder: Path, name: str) -> bool:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -43,7 +44,33 @@ def detected(checkout, files):
         ),
         ({"setup.cfg": "[mypy]\nfiles = a\n"}, [("types", "python3 -m mypy")]),
         ({"test_a.py": ""}, [("test", PYTEST)]),
-        ({"test.py": UNITTEST}, [("test", f"{PYTEST} test.py")]),
+        ({"test.py": UNITTEST}, [("test", f"{PYTEST} -o 'python_files=test_*.py *_test.py test.py'")]),
+        (
+            dict.fromkeys(("test_a.py", "test.py", "shop/tests.py"), UNITTEST),
+            [("test", f"{PYTEST} -o 'python_files=test_*.py *_test.py tests.py'")],
+        ),
+        (
+            {"package.json": package({"test": "jest --watch", "test:ci": "true"})},
+            [("test", "npm run test:ci")],
+        ),
+        ({"package.json": package({"test": "jest --watchAll=false"})}, [("test", "npm run test")]),
+        (
+            {"package.json": package({"test": "npm run test:unit && npm run test:e2e", "test:unit": "true"})},
+            [("test", "npm run test:unit")],
+        ),
+        (
+            {
+                "package.json": package({}, workspaces=["p/*"]),
+                "p/a/package.json": package({"test": "jest"}),
+                "p/b/package.json": package({"test:unit": "true"}),
+                "p/c/package.json": package({"test": 'echo "Error: no test specified" && exit 1'}),
+            },
+            [("test", "(cd ./p/a && npm run test) && (cd ./p/b && npm run test:unit)")],
+        ),
+        (
+            {"package.json": package({"test": "jest"}), "bun.lockb": "", "package-lock.json": ""},
+            [("test", f"{'bun' if shutil.which('bun') else 'npm'} run test")],
+        ),
         ({"test.py": "print(1)"}, []),
         ({"check.py": "", "pyproject.toml": "tool.pytest.ini_options.testpaths = ['check.py']"}, [("test", PYTEST)]),
         (
@@ -131,6 +158,10 @@ def test_examples_tools_and_other_peoples_code_get_no_gates(checkout, files):
         ({"tests/test_a.py": UNITTEST, "tests/__init__.py": ""}, "python3 -m unittest discover -s ."),
         ({"tests/test_a.py": UNITTEST, "tests/deep/test_b.py": UNITTEST}, PYTEST),
         ({"shop/tests.py": UNITTEST, "manage.py": ""}, "python3 manage.py test"),
+        (
+            {"requirements.txt": "django", "site/manage.py": "", "site/shop/tests.py": UNITTEST},
+            "cd ./site && python3 manage.py test",
+        ),
     ],
 )
 def test_without_pytest_unittest_is_chosen_only_where_it_finds_every_test(checkout, files, command):
@@ -170,8 +201,11 @@ def test_requirements_are_read_from_every_usual_place(checkout):
     checkout.write({"pyproject.toml": pyproject, "requirements/dev.txt": lines, "requirements-docs.txt": "x"})
     script = "main = ['j']\nsetup(install_requires=main, extras_require={'dev': ('k', f()), 'docs': ['x']})"
     checkout.write({"setup.py": script, "setup.cfg": "[options]\ninstall_requires =\n  l>=2  # why\n  m\n"})
+    checkout.write({"Pipfile": 'packages.n = "*"\ndev-packages.o = "==2"'})
+    checkout.write({"Pipfile.lock": '{"default": {"N": {"version": "==1.5"}, "p": {"git": "x"}}}'})
     found = " ".join(sorted(map(str, Project(checkout.root).requirements)))
-    assert found == "a>=1 c d e==0.2.*,>=0.2.3 f==1.2.*,>=1.2 g h==1 i j k l>=2 m"
+    assert found == "a>=1 c d e==0.2.*,>=0.2.3 f==1.2.*,>=1.2 g h==1 i j k l>=2 m n o==2"
+    assert Project(checkout.root).locked == {"n": "1.5"}
 
 
 KEYS = "project tool uv poetry name version dependencies dev group sources workspace members package source scripts"

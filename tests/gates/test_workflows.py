@@ -103,13 +103,26 @@ def test_without_checks_that_run_on_each_change_the_manifests_decide(checkout, t
             },
             ["cd ./api && python3 -m ruff format --check .", "cd ./api && python3 -m pytest -q tests"],
         ),
+        *(
+            (
+                {"test_a.py": "", CI: workflow(suite, "pytest test_a.py")},
+                ["python3 -m pytest test_a.py", "python3 -m pytest -q"],
+            )
+            for suite in ("pytest --junitxml=${{ x }}.xml", "uv run tox", "pytest --cov=a", "if x; then y; fi\npytest")
+        ),
+        ({"test_a.py": "", CI: workflow("pytest e2e", "pytest test_a.py")}, ["python3 -m pytest test_a.py"]),
+        ({"test_a.py": "", CI: workflow("pytest --collect-only")}, ["python3 -m pytest -q"]),
         (
-            {"test_a.py": "", CI: workflow("pytest --junitxml=${{ matrix.py }}.xml", "pytest test_a.py")},
-            ["python3 -m pytest test_a.py", "python3 -m pytest -q"],
+            {"test_a.py": "", "Makefile": "test-smoke:\n\tpytest a\n", CI: workflow("tox", "make test-smoke")},
+            ["make test-smoke", "python3 -m pytest -q"],
         ),
         (
-            {"test_a.py": "", CI: workflow("uv run tox", "pytest test_a.py")},
-            ["python3 -m pytest test_a.py", "python3 -m pytest -q"],
+            {"test_a.py": "", "Makefile": "include x\ntest:\n\t$(DOCKER) pytest\n", CI: workflow("make test")},
+            ["python3 -m pytest -q"],
+        ),
+        (
+            {"package.json": package({"check": "node lint.js tests", "test": "jest"}), CI: workflow("npm run check")},
+            ["npm run check", "npm run test"],
         ),
         ({"test_a.py": "", CI: workflow("tox -e docs", "pytest -v")}, ["python3 -m pytest -v"]),
         (
@@ -143,6 +156,7 @@ def test_each_toolchain_knows_its_checks_however_ci_starts_them(checkout, files,
         ({"package.json": package({"build": "node b.js", "test": "jest"}), "tsconfig.json": ""}, "npm run build"),
         ({"package.json": package({"build": "node b.js"})}, "npm run build"),
         ({"package.json": package({"build": "next build"}), "tsconfig.json": ""}, "tsc --noEmit"),
+        ({"package.json": package({"typecheck": "true"}, dependencies={"next": "15"})}, "env.d.ts; npm run typecheck"),
         ({"package.json": package({}, name="a"), "bun.lock": "", "src/a.test.ts": ""}, "bun test"),
         ({"package.json": package({"test": "playwright test", "test:unit": "node a.js"})}, "npm run test:unit"),
         ({"Gemfile": "", "spec/a_spec.rb": ""}, "bundle exec rspec"),

@@ -91,20 +91,25 @@ def _may_be_lost(toolchain: Toolchain, commands: Sequence[Command], ci: Sequence
     if check.kind != "test":
         return False
     taken = (each for each in ci if each.kind == "test" and _checks_the_same(each, check))
-    if any(each.tool != check.tool or _operands(each) <= _operands(check) for each in taken):
+    if any(_runs_all_of(each, check) for each in taken):
         return False
     return any(_hides_tests(toolchain, command) for command in commands if command.folder == check.folder)
 
 
-def _operands(check: Check) -> set[str]:
-    return {word for word in check.command.split() if not word.startswith("-")}
+def _runs_all_of(ci: Check, declared: Check) -> bool:
+    """Whether it names nothing that the declared suite does not, or is a target or a script that is plainly `test`."""
+    operands = [word for word in ci.command.split() if not word.startswith("-")]
+    if ci.tool != declared.tool:
+        return Path(operands[-1]).stem in make.TARGETS["test"]
+    return set(operands) <= set(declared.command.split())
 
 
 def _hides_tests(toolchain: Toolchain, command: Command) -> bool:
-    if not set(toolchain.test_launchers).isdisjoint(command.words) and "install" not in command.words:
-        return True
-    found = None if command.is_plain else toolchain.recognise(command.folder, command.words)
-    return bool(found and found[0] == "test")
+    if reaches_out(" ".join(command.words)):  # an install, or tests that no sandbox could run
+        return False
+    if found := toolchain.recognise(command.folder, command.words):
+        return found[0] == "test" and not command.is_plain
+    return not set(toolchain.test_programs).isdisjoint(command.words)
 
 
 def _from_makefile(tree: Tree, code: dict[str, list[str]], others: list[Check], kinds: list[Kind]) -> Iterator[Check]:

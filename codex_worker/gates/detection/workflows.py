@@ -84,11 +84,12 @@ def _job_commands(workflow: dict[str, Any], job: dict[str, Any], title: str) -> 
     for step in filter(_is_required, steps):
         settings = defaults | step
         script, folder = _text(step, "run"), _text(settings, "working-directory")
-        if "$" in folder or _CONDITIONAL.search(script) or _text(settings, "shell")[:4] not in ("", "bash", "sh"):
+        if "$" in folder:
             continue
+        is_plain = not _CONDITIONAL.search(script) and _text(settings, "shell")[:4] in ("", "bash", "sh")
         env = table(workflow, "env") | table(job, "env") | table(step, "env")
         for command in _split(script, Path(os.path.normpath(folder))):
-            yield replace(command, env=_literal(env | command.env), ships=ships)
+            yield replace(command, env=_literal(env | command.env), is_plain=is_plain and command.is_plain, ships=ships)
 
 
 def _split(script: str, folder: Path) -> Iterator[Command]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from codex_worker.toolchains import TOOLCHAINS
+from codex_worker.toolchains.base import in_effect
 from codex_worker.toolchains.tree import Tree
 
 
@@ -12,6 +13,5 @@ def digest(*values: object) -> str:
 
 
 def registry_digest(tree: Tree) -> str:
-    """Stands for the settings that say where packages come from. A file that sets nothing counts as absent."""
-    settings = (toolchain(tree).registries(tree) for toolchain in TOOLCHAINS)
-    return digest([{path: value for path, value in each.items() if value} for each in settings])
+    """Stands for the settings that say where packages come from."""
+    return digest([in_effect(toolchain(tree).registries(tree)) for toolchain in TOOLCHAINS])

@@ -12,13 +12,14 @@ from codex_worker.toolchains.commands import has_side_effects, kind_by_name, rea
 from codex_worker.toolchains.node import yarn
 from codex_worker.toolchains.node.packages import MANAGERS, Package, members, workspace_of
 from codex_worker.toolchains.reading import text_of
+from codex_worker.toolchains.site import in_folder
 from codex_worker.toolchains.tree import Tree
 
 SCRIPTS: dict[Kind, tuple[str, ...]] = {
     "format": ("format:check", "check:format", "prettier:check"),
     "lint": ("lint",),
     "types": ("typecheck", "type-check", "check-types", "check:types"),
-    "test": ("test", "test:unit", "test:run"),
+    "test": ("test", "test:unit", "test:run", "test:ci"),
 }
 TOOLS: dict[str, Kind] = {
     **dict.fromkeys(("prettier --check", "prettier . --check", "prettier -c"), "format"),
@@ -30,6 +31,9 @@ TOOLS: dict[str, Kind] = {
 _TEST_FILES = [f"*.{word}.{suffix}" for word in ("test", "spec") for suffix in ("js", "mjs", "jsx", "ts", "tsx")]
 _SOURCE_FILES = ("*.js", "*.jsx", "*.mjs", "*.cjs", "*.ts", "*.tsx", "*.mts")
 _LOOKS_LIKE_A_TEST = re.compile(r"(?i)(?:^|[/._-])(?:test|spec)s?(?:[._-]|/(?!setup\.))")
+_RUNS_TESTS = re.compile(r"\b(?:vitest|jest|mocha)\b|--test\b|\b(?:run|p?npm|yarn|bun) test(?![\w:-])")
+# A browser's tests need the whole application running, and a watcher never ends.
+_NO_GATE = re.compile(r"(?:^|[&;])\s*(?:npx +)?(?:playwright|cypress)\b|\brun \S*e2e|--watch(?:All)?(?![\w=-]| false)")
 _TYPE_CHECKERS = re.compile(r"\b(?:tsc|tsgo|svelte-check|astro check)\b")
 # Prisma's client is made with the install, as it depends on the schema alone.
 _GENERATOR = re.compile(r"(?:npx +)?(?!prisma )(\w[\w-]* +(?:prepare|sync|typegen|codegen|generate)(?: +[\w./=-]+)*)")
@@ -89,6 +93,8 @@ class Checks:
         checks = {kind: command for kind, names in SCRIPTS.items() if (command := self._first_of(names))}
         if "test" not in checks and (test := self._bare_test_runner()):
             checks["test"] = test
+        if "types" in checks and "next" in self._package.dependencies:
+            checks["types"] = self._next_types() + checks["types"]
         return checks
 
     def _recognise_tool(self, arguments: list[str]) -> tuple[Kind, str] | None:
@@ -124,12 +130,24 @@ class Checks:
                 return f"{self._manager} run {script}"
         for script in scripts:
             if any(self._is_check(member, script) for member in self._members):
-                return self._in_every_member(script)
+                return self._member_by_member(script, scripts) or self._in_every_member(script)
         return None
+
+    def _member_by_member(self, usual: str, scripts: tuple[str, ...]) -> str | None:
+        """For tests, where one command would miss a member's or run a script that is no check."""
+        commands, differs = [], False
+        for member in self._members:
+            folder = member.folder.relative_to(self._tree.root)
+            if scripts == SCRIPTS["test"] and self._tree.is_product(folder):
+                script = next((script for script in scripts if self._is_check(member, script)), None)
+                differs |= script != (usual if usual in member.scripts else None)
+                if script:
+                    commands.append(f"({in_folder(folder.relative_to(self._folder), f'{self._manager} run {script}')})")
+        return " && ".join(commands) if differs else None
 
     def _is_check(self, package: Package, script: str) -> bool:
         command = package.scripts.get(script, "")
-        if command.startswith(("playwright", "cypress", "npx playwright")):  # they need the whole application running
+        if _NO_GATE.search(command):
             return False
         if command.startswith("next lint") and not _has_next_lint(package):
             return False
@@ -187,10 +205,14 @@ class Checks:
             settings = "".join(map(text_of, folder.glob("next.config.*")))
             if not (folder / "tsconfig.json").exists() or re.search(r"ignoreBuildErrors: *true", settings):
                 return None
-            types = "" if self._tree.tracks(folder / "next-env.d.ts") else _NEXT_TYPES.format(run=run)
-            return "build", f"{types}{run} tsc --noEmit --incremental false"
+            return "build", f"{self._next_types()}{run} tsc --noEmit --incremental false"
         command = None if reaches_out(script) else self._first_of(("build",))
         return ("build", command) if command else None
+
+    def _next_types(self) -> str:
+        """What has to precede a type check where git ignores the declarations that Next.js writes."""
+        is_tracked = self._tree.tracks(self._package.folder / "next-env.d.ts")
+        return "" if is_tracked else _NEXT_TYPES.format(run=_RUN_TOOL[self._manager])
 
     def _exports_built_files(self, package: Package) -> bool:
         entry_points = json.dumps([package.manifest.get(key) for key in ("main", "exports")])
@@ -203,7 +225,7 @@ def _kind_of_script(name: str, command: str) -> Kind | None:
     kind = kind_by_name(name) or "check"
     if kind == "format" and not re.search(r"check|\bci\b|list-different| -[cl]\b", command):
         return None
-    return "test" if kind == "check" and re.search(r"test|jest|mocha", command) else kind
+    return "test" if kind == "check" and _RUNS_TESTS.search(command) else kind
 
 
 def _has_next_lint(package: Package) -> bool:

@@ -50,8 +50,10 @@ class Package:
         named = str(self.manifest.get("packageManager")).partition("@")[0]
         if named in MANAGERS.values():
             return named
-        by_file = (manager for name, manager in (MANAGERS | _SETTINGS).items() if (self.folder / name).exists())
-        return next(by_file, "bun" if "@types/bun" in self.dependencies else "npm")
+        locked = [manager for name, manager in MANAGERS.items() if (self.folder / name).exists()]
+        configured = [manager for name, manager in _SETTINGS.items() if (self.folder / name).exists()]
+        installed = [manager for manager in locked if len(locked) > 1 and shutil.which(manager)]
+        return [*installed, *locked, *configured, "bun" if "@types/bun" in self.dependencies else "npm"][0]
 
     @property
     def is_locked(self) -> bool:

@@ -4,13 +4,14 @@ import re
 import shlex
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from codex_worker.toolchains.base import Kind, kind_by_prefix
 from codex_worker.toolchains.python.projects import Project
 from codex_worker.toolchains.reading import strings, table, text_of
+from codex_worker.toolchains.site import in_folder
 
 TEST_FILES = ("test_*.py", "*_test.py", "tests.py", "test.py")
 TOOLS = ("pytest", "ruff", "flake8", "pylint", "black", "isort", "mypy", "pyright", "ty", "coverage")
@@ -45,7 +46,7 @@ class Checks:
     def recognise(self, words: list[str]) -> tuple[Kind, str] | None:
         """A gate runs the tool in the worktree's environment, however CI starts it."""
         command = _tool_command(words)
-        if not command or not self._has_plugins_for(command):
+        if not command or "--collect-only" in command or not self._has_plugins_for(command):
             return None
         kind, program = kind_by_prefix(_CI_CHECKS, command), self._program(command[0])
         if kind == "format" and not {"--check", "--check-only"}.intersection(command):
@@ -96,14 +97,24 @@ class Checks:
     def _test(self, tests: list[Path]) -> str | None:
         if not (tests or self._pytest_is_told_where):
             return None
-        if (self.project.folder / "manage.py").exists() and "pytest-django" not in self.packages:
-            return f"{self._program('manage.py')} test"
+        if "pytest-django" not in self.packages and (django := self._django_test(tests)):
+            return django
         plain = "pytest" not in self.packages and _all_unittest(tests)
         if plain and (start := _unittest_start(self.project.folder, tests)):
             return f"{self.python} -m unittest discover -s {shlex.quote(start)}"
         # Elsewhere unittest would run some or none of them, and pass.
         pytest = None if plain else self._program("pytest")
-        return f"{pytest or f'{self.python} -m pytest'} -q {self._paths_for_pytest(tests)}".strip()
+        return f"{pytest or f'{self.python} -m pytest'} -q {self._names_for_pytest(tests)}".strip()
+
+    def _django_test(self, tests: list[Path]) -> str | None:
+        """`django-admin startproject` puts `manage.py` one folder below the requirements."""
+        folder = self.project.folder
+        if (folder / "manage.py").exists():
+            return f"{self._program('manage.py')} test"
+        below = [path.parent for path in folder.glob("*/manage.py")]
+        if len(below) != 1 or "/" in self.python or not all(below[0] in test.parents for test in tests):
+            return None
+        return in_folder(Path(below[0].name), str(replace(self, project=Project(below[0]))._django_test(tests)))
 
     @cached_property
     def _pytest_is_told_where(self) -> bool:
@@ -115,11 +126,13 @@ class Checks:
             return True
         return any(path.endswith(".py") for path in paths) or bool(re.search(r"\ntestpaths\b.*\.py", in_files))
 
-    def _paths_for_pytest(self, tests: list[Path]) -> str:
-        """By itself it finds no `test.py` or `tests.py`."""
-        if self._pytest_is_told_where or any("_" in test.name for test in tests):
+    def _names_for_pytest(self, tests: list[Path]) -> str:
+        """By itself it finds no `tests.py` or `test.py`. Beside files that it does find, the latter is a script."""
+        names = {test.name for test in tests}
+        more = names & ({"tests.py"} if any("_" in name for name in names) else {"tests.py", "test.py"})
+        if self._pytest_is_told_where or not more:
             return ""
-        return shlex.join(str(test.relative_to(self.project.folder)) for test in tests)
+        return shlex.join(["-o", f"python_files=test_*.py *_test.py {' '.join(sorted(more))}"])
 
 
 def _without_venvs(arguments: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """What a Python project declares: its name, its requirements and the versions that it has locked."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -129,6 +130,9 @@ class Project:
         for package in self.locked_packages:
             if "version" in package and set(table(package, "source")) <= {"registry"}:
                 versions.setdefault(canonicalize_name(str(package.get("name"))), set()).add(str(package["version"]))
+        pipenv = parsed(self.folder / "Pipfile.lock", json.loads)
+        for name, package in (table(pipenv, "default") | table(pipenv, "develop")).items():
+            versions.setdefault(canonicalize_name(name), {str(table(package).get("version")).removeprefix("==")})
         pins = valid_requirements(f"{name}=={version}" for name, (version, *others) in versions.items() if not others)
         return {pin.name: str(pin.specifier).removeprefix("==") for pin in pins}
 
@@ -147,8 +151,11 @@ class Project:
         uv, groups = table(self.pyproject, "tool", "uv"), table(self.pyproject, "dependency-groups")
         yield from strings(project.get("dependencies")) + strings(uv.get("dev-dependencies"))
         yield from _from_poetry(table(poetry, "dependencies") | table(poetry, "dev-dependencies"))
+        pipfile, pdm = parsed(self.folder / "Pipfile"), table(self.pyproject, "tool", "pdm", "dev-dependencies")
+        yield from _from_poetry(table(pipfile, "packages") | table(pipfile, "dev-packages"))
         for name in (names := [*_FOR_GATES, *strings(uv.get("default-groups"))]):  # which grows, by `include-group`
             yield from strings(table(project, "optional-dependencies").get(name)) + strings(groups.get(name))
+            yield from strings(pdm.get(name))
             yield from _from_poetry(table(poetry, "group", name, "dependencies"))
             names += {str(item.get("include-group")) for item in tables(groups.get(name))}.difference(names)
         yield from self._requirement_lines

@@ -33,7 +33,7 @@ class Python(Toolchain):
     formats = locking.FORMATS
     lock_files = locking.LOCK_FILES
     install = {"pyproject.toml": "pip install -e .", "*.txt": "pip install -r {}"}
-    test_launchers = ("tox", "nox", "hatch")
+    test_programs = ("pytest", "tox", "nox", "hatch")
     litter = (
         *("__pycache__/", "*.pyc", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
         *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
