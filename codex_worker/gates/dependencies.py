@@ -215,10 +215,8 @@ def _lock_files_over(edit: _Edit, manifests: Iterable[str]) -> list[Path]:
 def _to_update(toolchain: Toolchain, edit: _Edit, site: Site) -> list[Path]:
     """A project that has had packages and no lock file has chosen that, and gets none."""
     if found := _lock_files_over(edit, site.tree.paths):
-        # Of several, one whose tool the user lacks is a leftover.
-        return [
-            lock for lock in found if shutil.which(toolchain.lock_files[lock.name].install.partition(" ")[0])
-        ] or found
+        usable = [lock for lock in found if shutil.which(toolchain.lock_files[lock.name].program)]
+        return usable or found  # of several, one whose tool the user lacks is a leftover
     if not (edit.first_packages and site.tree.is_main(edit.folder)):
         return []
     root = toolchain.workspace_root(site.tree, edit.folder)

@@ -27,6 +27,10 @@ class LockFile:
     install: str
     """What the user runs once it has changed."""
 
+    @property
+    def program(self) -> str:
+        return self.install.partition(" ")[0]
+
 
 @dataclass(frozen=True)
 class Variables:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tomllib
 
 import pytest
@@ -60,6 +61,13 @@ async def test_the_lock_file_follows_the_manifest_and_nothing_else_is_taken(gate
         "web/package-lock.json",
         "web/package.json",
     ]
+
+
+@pytest.mark.skipif(shutil.which("bun") is not None, reason="needs a package manager that is missing")
+async def test_a_second_lock_file_whose_tool_is_missing_is_left_alone(gated):
+    gated.commit({"package.json": package("a"), "package-lock.json": "a", "bun.lockb": "stale"})
+    tree = (await lock(gated, {"package.json": package("a", "b")})).tree
+    assert [gated.git("show", f"{tree}:{name}") for name in ("package-lock.json", "bun.lockb")] == ["a b", "stale"]
 
 
 @pytest.mark.parametrize(
