@@ -49,11 +49,11 @@ def changes_setup(edits: Sequence[Edit]) -> bool:
     return any(edit.kind in (Kind.SETUP, Kind.MANIFEST) or may_hide_files(edit) for edit in edits)
 
 
-def is_excused(result: "GateResult", gate: Gate | None, edits: Sequence[Edit]) -> bool:
+def is_excused(result: "GateResult", gate: Gate, edits: Sequence[Edit]) -> bool:
     """Whether a gate is red only because older tests cover less, or are in an older style."""
     if changes_setup(edits) or _Failure.of(result).tests:
         return False
-    if result.is_style or (gate and gate.is_named_for_style):
+    if gate.is_named_for_style:
         return True
     rules, lines = rule_file("runners"), _lines(result.output)
     return bool(_matching(rules["coverage floor"], lines)) and not _matching(rules["failure count"], lines)

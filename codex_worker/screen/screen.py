@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from anyio.to_thread import run_sync
 
-from codex_worker.config import Config
+from codex_worker.config import Config, Gate
 from codex_worker.repo.repository import FILE, Blob, Repository
 from codex_worker.screen.answers import answer_findings, search_terms
 from codex_worker.screen.base_tests import BaseTests
@@ -131,7 +131,8 @@ class Screen:
 
         def findings() -> Iterator[Finding]:
             for result in failures:
-                if not is_excused(result, self._gates.get(result.name), edits):
+                gate = self._gates.get(result.name) or Gate(name=result.name, run=result.name)  # a task brought it
+                if not is_excused(result, gate, edits):
                     yield replay_finding(result, edits, hunks)
 
         return await run_sync(lambda: list(findings()))
