@@ -1,5 +1,7 @@
 """Who answers for a red gate: a flake, something outside, the base, or the change."""
 
+import threading
+
 import pytest
 
 from codex_worker.testing import Turn
@@ -94,6 +96,18 @@ def test_a_linter_is_left_out_of_reruns_and_replays_unless_it_makes_a_file(proje
     project.create({"A": [edits]}, **files)
     assert project.run().run.flaky == ("shaky",)
     assert purposes_of(project, "build") - purposes_of(project, "lint") == left_out_of
+
+
+def test_with_known_failures_a_linter_runs_only_on_the_base_and_the_candidates(project):
+    both_have_begun = threading.Barrier(2, timeout=60).wait
+    script = {name: [Turn(f"echo 'test -d .' >> tests/{name}_test.sh", before=both_have_begun)] for name in "AB"}
+    files = suite(known="false", A="true", B="true")
+    files["gate"] = [{"name": "lint", "run": "true"}, files["gate"]]
+    project.create(script, **files)
+    project.run(allow_known_failures=True)
+    linted = {event.commit for event in project.heard("gate_started", gate="lint")}
+    trees = project.git("rev-parse", *(f"{commit}^{{tree}}" for commit in linted)).split()
+    assert set(trees) == set(project.git("log", "--format=%T", "-3").split())
 
 
 def test_a_replay_that_skipped_the_linter_does_not_vouch_for_its_tree(project):

@@ -49,6 +49,11 @@ class GateRun:
     ended: float = 0
     """Both are 0 for a green tree that an earlier run has gated."""
 
+    def without(self, gates: frozenset[str]) -> "GateRun":
+        return replace(
+            self, report=GateReport(results=[each for each in self.report.results if each.name not in gates])
+        )
+
 
 class Gates:
     def __init__(
@@ -81,6 +86,8 @@ class Gates:
         """What is known of `target`, or else what a run shows. Two callers share one run."""
         if not (self._gates or target.gates):
             return GateRun(GREEN)
+        if not target.needs_style and await self._is_known(whole := replace(target, needs_style=True)):
+            return (await self.result(whole, purpose, tasks)).without(self._needless(target))
         subject = await self._subject(target)
         async with self._in_progress.setdefault(subject, anyio.Lock()):
             if subject in self._remembered:
@@ -126,6 +133,11 @@ class Gates:
     def forget_runs(self) -> None:
         """Something outside has changed, so what failed may now pass."""
         self._remembered.clear()
+
+    async def _is_known(self, target: Target) -> bool:
+        """Whether it has been run, or is running."""
+        subject = await self._subject(target)
+        return subject in self._remembered or subject in self._in_progress or await self.was_green(target)
 
     def _needless(self, target: Target) -> frozenset[str]:
         """The gates that `target` need not pass. A project's only gate may run its tests, whatever its name."""

@@ -1,7 +1,7 @@
 """Gating a change with the tests as they were before it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codex_worker.gates import GateReport, GateResult
 from codex_worker.pipeline.checks.blame import Blame
@@ -36,7 +36,8 @@ class Replays:
         """A finding for each gate that fails more once `paths` are as `parent` has them."""
         if not (replay := await self._target(parent, target, paths)):
             return ReplayResult()
-        judgement = await self._blame.judge(target, replay, _PUTTING_BACK, "replay", tasks)
+        own = replace(target, needs_style=replay.needs_style)  # it is run only to be compared
+        judgement = await self._blame.judge(own, replay, _PUTTING_BACK, "replay", tasks)
         if judgement.report.green:
             return ReplayResult()
         findings = []
