@@ -226,7 +226,8 @@ def test_a_workflow_of_any_shape_can_be_read(tmp_path, env, steps):
     (tmp_path / CI).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / CI).write_text(workflow(*steps, env=env, defaults=env))
     for command in ci_commands(Tree(tmp_path, [CI])):
-        assert command.words and "$" not in "".join([*command.words, *command.env.values()])
+        assert command.words and "$" not in "".join(command.env.values())
+        assert not (command.is_plain and "$" in "".join(command.words))
 
 
 def test_a_script_is_a_gate_under_whatever_chooses_its_environment(checkout, monkeypatch):

@@ -19,8 +19,7 @@ MAX_WORKFLOW_CHARACTERS = 256 * 1024
 _WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 _SHIPS = re.compile(r"(?i)deploy|publish|(?<!-)release|pages|\bcd\b")
 _RUNS_ELSEWHERE = re.compile(r"(?i)e2e|end.to.end|playwright|cypress|nightly|benchmark|codeql|copilot|claude")
-_CONDITIONAL = re.compile(r"(?m)^\s*(?:if|for|while|case|function)\b|<<")
-_COMMENT = re.compile(r"""(?m)^\s*#.*|\s#[^"'\n]*$""")
+_CONDITIONAL = re.compile(r"(?m)^[ \t]*(?:if|for|while|case|function)\b|<<")
 _NOT_PLAIN = re.compile(r"[|<>&`$;()]")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Conditions that some ordinary change fails to meet. Others pick a runner, or skip what has not changed.
@@ -95,7 +94,8 @@ def _job_commands(workflow: dict[str, Any], job: dict[str, Any], title: str) -> 
 def _split(script: str, folder: Path) -> Iterator[Command]:
     """Each simple command of a script, for as long as it is clear where it runs."""
     exported: dict[str, str] = {}
-    for part in re.split(r"\n|&&", _COMMENT.sub("", script).replace("\\\n", " ")):
+    script = "\n".join(map(_without_comment, script.split("\n"))).replace("\\\n", " ")
+    for part in re.split(r"\n|&&", script):
         try:
             env, words = _take_variables(shlex.split(part, comments=True))
         except ValueError:
@@ -110,6 +110,12 @@ def _split(script: str, folder: Path) -> Iterator[Command]:
                 exported |= _take_variables(assignments)[0]
             case [_, *_]:
                 yield Command(folder, words, exported | env, is_plain)
+
+
+def _without_comment(line: str) -> str:
+    """After a quote, a `#` may be text."""
+    code, _, _ = f" {line}".partition(" #")
+    return line if {"'", '"'}.intersection(code) else code[1:]
 
 
 def _take_variables(words: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -50,9 +50,8 @@ class GateRun:
     """Both are 0 for a green tree that an earlier run has gated."""
 
     def without(self, gates: frozenset[str]) -> "GateRun":
-        return replace(
-            self, report=GateReport(results=[each for each in self.report.results if each.name not in gates])
-        )
+        results = [result for result in self.report.results if result.name not in gates]
+        return replace(self, report=GateReport(results=results))
 
 
 class Gates:

@@ -128,22 +128,27 @@ class Checks:
         for script in scripts:
             if self._is_check(self._package, script):
                 return f"{self._manager} run {script}"
+        if scripts == SCRIPTS["test"] and (command := self._tests_of_each_member()):
+            return command
         for script in scripts:
             if any(self._is_check(member, script) for member in self._members):
-                return self._member_by_member(script, scripts) or self._in_every_member(script)
+                return self._in_every_member(script)
         return None
 
-    def _member_by_member(self, usual: str, scripts: tuple[str, ...]) -> str | None:
-        """For tests, where one command would miss a member's or run a script that is no check."""
-        commands, differs = [], False
-        for member in self._members:
-            folder = member.folder.relative_to(self._tree.root)
-            if scripts == SCRIPTS["test"] and self._tree.is_product(folder):
-                script = next((script for script in scripts if self._is_check(member, script)), None)
-                differs |= script != (usual if usual in member.scripts else None)
-                if script:
-                    commands.append(f"({in_folder(folder.relative_to(self._folder), f'{self._manager} run {script}')})")
-        return " && ".join(commands) if differs else None
+    def _tests_of_each_member(self) -> str | None:
+        """None if one command serves: it would miss no member's tests, and run no script that is no check."""
+        names = SCRIPTS["test"]
+        members = [each for each in self._members if self._tree.is_product(each.folder.relative_to(self._tree.root))]
+        scripts = {each: next((name for name in names if self._is_check(each, name)), None) for each in members}
+        usual = next((name for name in names if name in scripts.values()), None)
+        if all(script == (usual if usual in each.scripts else None) for each, script in scripts.items()):
+            return None
+        runs = (
+            in_folder(each.folder.relative_to(self._package.folder), f"{self._manager} run {script}")
+            for each, script in scripts.items()
+            if script
+        )
+        return " && ".join(f"({run})" for run in runs)
 
     def _is_check(self, package: Package, script: str) -> bool:
         command = package.scripts.get(script, "")

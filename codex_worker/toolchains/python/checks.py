@@ -111,7 +111,7 @@ class Checks:
         folder = self.project.folder
         if (folder / "manage.py").exists():
             return f"{self._program('manage.py')} test"
-        below = [path.parent for path in folder.glob("*/manage.py")]
+        below = [path.parent for path in folder.glob("*/manage.py")] if "django" in self.packages else []
         if len(below) != 1 or "/" in self.python or not all(below[0] in test.parents for test in tests):
             return None
         return in_folder(Path(below[0].name), str(replace(self, project=Project(below[0]))._django_test(tests)))
