@@ -79,7 +79,8 @@ def assemble(project: Project, services: Services, runner: GateRunner, state: Ru
         gates=project.gates,
         needs_test_results=rules.allow_known_failures,
     )
-    blame = Blame(gates, rules, breaker("gates"), partial(_note_flaky, state))
+    last_run = state.store.run(state.run.id - 1)
+    blame = Blame(gates, rules, breaker("gates"), partial(_note_flaky, state), last_run.flaky if last_run else ())
     task_gates = TaskGates(repo, config, project.gates)
     queue = MergeQueue(Target(project.start), rules)
     send_backs = SendBacks(prompts, project.gates)

@@ -38,6 +38,16 @@ def test_a_test_that_flakes_on_the_parent_meanwhile_has_to_fail_a_third_time(pro
     assert (project.run().run.flaky, len(project.turns("A"))) == (("shaky",), 1)
 
 
+def test_a_test_that_flaked_in_the_last_run_has_to_fail_a_third_time(project, tmp_path):
+    runs = tmp_path / "runs"
+    fails_twice = f"echo >> {runs}; test $(wc -l < {runs}) -gt 2"
+    shaky = f"if test -e b; then {fails_twice}; else test ! -e a || {fails_once(tmp_path)}; fi"
+    project.create({"A": [makes("a")], "B": [makes("b")]}, config="max_attempts = 1", **suite(shaky=shaky))
+    project.run("A")
+    project.run("B")
+    assert project.turn_counts("A", "B") == [1, 1]
+
+
 def test_a_changes_own_test_gets_no_pardon_but_anothers_does(project, tmp_path):
     script = {
         "Own": [writes_test("own", fails_once(tmp_path, "own")), writes_test("own", "test -e check.sh")],

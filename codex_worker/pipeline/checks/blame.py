@@ -1,6 +1,6 @@
 """Who answers for a red gate: the change, a flaky test, or something outside the repository."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from anyio.abc import TaskStatus
@@ -40,13 +40,21 @@ class Judgement:
 
 
 class Blame:
-    def __init__(self, gates: Gates, rules: Rules, breaker: CircuitBreaker | None, on_flaky: OnFlaky) -> None:
+    def __init__(
+        self,
+        gates: Gates,
+        rules: Rules,
+        breaker: CircuitBreaker | None,
+        on_flaky: OnFlaky,
+        flaked_earlier: Collection[str] = (),
+    ) -> None:
         """Without a `breaker` nothing is waited for, and a parent that has turned red counts as a red base."""
         self._gates = gates
         self._rules = rules
         self._breaker = breaker
         self._on_flaky = on_flaky
         self._flaky: set[Failure] = set()
+        self._flaked_earlier = flaked_earlier  # by name, in the run before this one
         self._settled: set[float] = set()  # the runs, by their start, whose failures a rerun has confirmed
         self._witness = Target(""), GREEN  # a tree that an outside cause has made worse, and its report from before
 
@@ -149,7 +157,7 @@ class Blame:
         persistent = failures_in(faults(run.report))
         while (found := faults(runs[-1].report)) and len(runs) <= MAX_RERUNS and may_be_flaky(found, touched_tests):
             # What has flaked before has to fail three times.
-            if len(runs) > (2 if persistent <= self._flaky else 1) and persistent:
+            if len(runs) > (2 if all(map(self._has_flaked, persistent)) else 1) and persistent:
                 break
             runs.append(await self._gates.rerun(target, runs[-1].report, tasks))
             persistent &= failures_in(faults(runs[-1].report))
@@ -161,6 +169,9 @@ class Blame:
         self._note_flakes(failures_in(faults(run.report)) - failures_in(faults(best.report)), best.report)
         self._settled.add(best.began)
         return best
+
+    def _has_flaked(self, failure: Failure) -> bool:
+        return failure in self._flaky or str(failure) in self._flaked_earlier
 
     def _note_flakes(self, gone: frozenset[Failure], report: GateReport) -> None:
         """A failure that is gone was a flake, unless its gate failed in a way that hides it."""
